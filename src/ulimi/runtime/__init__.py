@@ -1,0 +1,1 @@
+"""The executor, the cache, atomic writes and progress. Nothing here knows of speech."""

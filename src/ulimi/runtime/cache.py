@@ -1,0 +1,115 @@
+"""A size-capped store of arrays on disk, keyed by content. Losing an entry costs only time."""
+
+import atexit
+import functools
+import hashlib
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from ulimi.arrays import Arrays
+from ulimi.errors import UlimiError, UsageError
+from ulimi.runtime.files import atomic_path
+
+DEFAULT_GIGABYTES = 10.0
+_SWEEP_EVERY = 0.05  # of the cap, in bytes written; also the share that a sweep frees
+
+_lock = threading.Lock()
+_bytes_until_sweep = 0.0
+
+
+def digest(*parts: object) -> str:
+    """A key for values whose `repr` says all about them."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def folder() -> Path:
+    """`ULIMI_CACHE`, or the user's cache folder."""
+    return _writable(os.environ.get("ULIMI_CACHE") or platformdirs.user_cache_dir("ulimi"))
+
+
+@functools.cache
+def _writable(name: str) -> Path:
+    """The folder `name`, or a temporary one where that is read-only, as a service account's home often is."""
+    path = Path(name)
+    try:
+        path.mkdir(parents=True, exist_ok=True, mode=0o700)
+        tempfile.TemporaryFile(dir=path).close()
+    except OSError:
+        scratch = Path(tempfile.mkdtemp(prefix="ulimi-"))
+        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+        if os.access(path / "encoders", os.R_OK):  # an image may have been built with its encoders in place
+            shutil.copytree(path / "encoders", scratch / "encoders", copy_function=os.symlink)
+        return scratch
+    return path
+
+
+def _entry(key: str) -> Path:
+    return folder() / "arrays" / key[:2] / key
+
+
+def get(key: str) -> Arrays | None:
+    path = _entry(key)
+    try:
+        arrays = safetensors.numpy.load(path.read_bytes())
+        os.utime(path)
+    except (OSError, SafetensorError):
+        return None
+    return arrays
+
+
+def put(key: str, arrays: Arrays) -> None:
+    """Store `arrays`. On a full disk nothing is stored, and the work goes on."""
+    data = safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
+    with suppress(UlimiError), atomic_path(_entry(key), durable=False) as scratch:
+        scratch.write_bytes(data)
+    _note_written(len(data))
+
+
+def remember(key: str, compute: Callable[[], Arrays]) -> Arrays:
+    arrays = get(key)
+    if arrays is None:
+        arrays = compute()
+        put(key, arrays)
+    return arrays
+
+
+def _cap_bytes() -> float:
+    setting = os.environ.get("ULIMI_CACHE_GB") or DEFAULT_GIGABYTES
+    try:
+        return float(setting) * 1e9
+    except ValueError:
+        raise UsageError(f"ULIMI_CACHE_GB is {setting!r}. Set it to a number of gigabytes") from None
+
+
+def _note_written(size: int) -> None:
+    global _bytes_until_sweep
+    cap = _cap_bytes()
+    with _lock:
+        _bytes_until_sweep = min(_bytes_until_sweep, cap * _SWEEP_EVERY) - size
+        if _bytes_until_sweep < 0:
+            _bytes_until_sweep = cap * _SWEEP_EVERY
+            _sweep(cap * (1 - _SWEEP_EVERY))
+
+
+def _sweep(keep_bytes: float) -> None:
+    """Delete the entries that were used longest ago."""
+    entries = []
+    for path in (folder() / "arrays").glob("??/*"):
+        with suppress(OSError):  # another run may be sweeping too
+            status = path.stat()
+            entries.append((status.st_mtime, status.st_size, str(path)))
+    for _, size, name in sorted(entries, reverse=True):
+        keep_bytes -= size
+        if keep_bytes < 0:
+            with suppress(OSError):
+                Path(name).unlink()

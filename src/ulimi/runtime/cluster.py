@@ -1,0 +1,114 @@
+"""The executor on a Dask cluster."""
+
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from ulimi.errors import UlimiError
+from ulimi.runtime.cache import digest
+from ulimi.runtime.executor import TASKS_AHEAD, Item, Outcome
+
+try:
+    import distributed
+except ImportError as error:
+    raise UlimiError(
+        'a scheduler needs the cluster extra. In Ulimi\'s folder, run: pip install ".[cluster]"'
+    ) from error
+
+CONNECT_SECONDS = 10
+WORKER_WAIT_SECONDS = 60
+_POLL_SECONDS = 1.0
+_ATTEMPTS = 3  # an item that has outlived this many workers is what kills them
+
+
+class _Opaque:
+    """Hides a value from Dask, which would search tuples and dataclasses for tasks of its own."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _same(value: _Opaque) -> _Opaque:
+    return value
+
+
+def _run(work: _Opaque, item: _Opaque) -> Any:
+    return work.value(item.value)
+
+
+def _one_blas_thread() -> None:
+    threadpool_limits(1, user_api="blas")
+
+
+class Cluster:
+    """Pins each item to one worker, since Dask's own work stealing cannot see the cache on that worker's disk."""
+
+    def __init__(self, client: distributed.Client) -> None:
+        self._client = client
+
+    def map(
+        self, work: Callable[[Item], Outcome], items: Iterable[Item], home: Callable[[Item], str] | None = None
+    ) -> Iterator[Outcome]:
+        workers = self._workers()
+        # A task's result, not scattered data: it goes to each worker once, and Dask can make it again after a loss.
+        shared = self._client.submit(_same, _Opaque(work), key=f"ulimi-{uuid.uuid4().hex}")
+        running: deque[tuple[Item, str | None, distributed.Future[Any]]] = deque()
+
+        def submit(item: Item) -> tuple[Item, str | None, distributed.Future[Any]]:
+            # Rendezvous hashing: when a worker leaves, only its own items move.
+            worker = max(workers, key=lambda address: digest(address, home(item))) if home else None
+            return (
+                item,
+                worker,
+                self._client.submit(_run, shared, _Opaque(item), key=f"ulimi-{uuid.uuid4().hex}", workers=worker),
+            )
+
+        def finish_oldest() -> Outcome:
+            nonlocal workers, running
+            attempts = 0
+            while True:
+                try:
+                    outcome: Outcome = running[0][2].result(timeout=_POLL_SECONDS)
+                except TimeoutError:
+                    pass
+                except distributed.KilledWorker as error:
+                    raise UlimiError(f"a task keeps killing workers. Give them more memory ({error})") from error
+                else:
+                    running.popleft()
+                    return outcome
+                workers = self._workers()
+                alive = {None, *workers}
+                attempts += running[0][1] not in alive
+                if attempts > _ATTEMPTS:
+                    raise UlimiError("a task keeps killing workers. Give them more memory")
+                running = deque(entry if entry[1] in alive else submit(entry[0]) for entry in running)
+
+        for item in items:
+            running.append(submit(item))
+            if len(running) >= 4 * TASKS_AHEAD * sum(workers.values()):
+                yield finish_oldest()
+        while running:
+            yield finish_oldest()
+
+    def _workers(self) -> dict[str, int]:
+        """Each live worker's address and number of threads."""
+        try:
+            self._client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
+        except TimeoutError as error:
+            raise UlimiError("the scheduler has no workers. Start some with: dask worker ADDRESS") from error
+        return dict(self._client.nthreads()) or self._workers()
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Cluster]:
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UlimiError(f"no Dask scheduler answers at {address}. Start one with: dask scheduler") from error
+    with client:
+        client.register_worker_callbacks(_one_blas_thread)
+        yield Cluster(client)

@@ -1,0 +1,93 @@
+"""Writes that leave either the old file or the whole new one, and text that stays text in a spreadsheet."""
+
+import csv
+import hashlib
+import os
+import re
+import unicodedata
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ulimi.errors import UlimiError, UsageError
+
+# A spreadsheet runs a cell that starts with one of these. Quotes that already stand before one get another,
+# so that `plain_cell` can always undo `safe_cell`.
+_FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
+_RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)  # by Windows
+
+
+@contextmanager
+def atomic_path(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` once the block has ended well.
+
+    `durable` also waits for the disk, so that the file outlives a power cut.
+    """
+    scratch = path.parent / f".{uuid.uuid4().hex}.part"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        if durable:
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        raise UlimiError(
+            f"cannot write {path}: {error.strerror or error}. Free space or choose another place"
+        ) from error
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def check_writable(path: Path) -> None:
+    """Fail now, if at all, and not after an hour's work."""
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise UlimiError(f"cannot write {path}: {nearest} is not a writable folder. Choose another place")
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="replace")
+
+
+def safe_cell(value: object) -> object:
+    """`value`, behind a quote if a spreadsheet would take it for a formula."""
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def plain_cell(text: str) -> str:
+    """Undo `safe_cell`."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def write_table(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    """Write a CSV or TSV file, as the suffix says."""
+    with (
+        atomic_path(path) as scratch,
+        scratch.open("w", encoding="utf-8", errors="surrogateescape", newline="") as table,
+    ):
+        writer = csv.writer(table, delimiter="\t" if path.suffix == ".tsv" else ",", lineterminator="\n")
+        writer.writerows(map(safe_cell, row) for row in rows)
+
+
+def file_name(label: str) -> str:
+    """A name for `label` that is safe on any system and stays inside its folder. No two labels share one."""
+    safe = "".join(c if unicodedata.category(c)[0] in "LMN" or c == "-" else "_" for c in label)[:24].strip("_-")
+    if safe == label and not _RESERVED.fullmatch(safe):
+        return safe
+    return f"{safe or 'label'}-{hashlib.sha256(label.encode(errors='replace')).hexdigest()[:6]}"
+
+
+def claim_folder(folder: Path, job: str) -> None:
+    """Take a folder that is new, empty, or left by a run of the same `job`, so that nothing else is overwritten."""
+    mark = folder / ".ulimi"
+    try:
+        others = folder.exists() and any(not entry.name.startswith(".") for entry in folder.iterdir())
+        if others and not (mark.is_file() and mark.read_bytes() == job.encode()):
+            raise UsageError(f"{folder} holds other files, or the output of a different job. Choose a new folder")
+    except OSError as error:
+        raise UsageError(f"cannot use {folder} as a folder: {error.strerror}. Choose another") from error
+    write_text(mark, job)
