@@ -1,0 +1,1 @@
+"""Features of speech: arrays in, arrays out."""

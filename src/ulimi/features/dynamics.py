@@ -1,0 +1,39 @@
+"""What is done to frames along time: deltas, shifted deltas, RASTA and normalisation. Rows are frames."""
+
+import numpy as np
+
+from ulimi.arrays import Floats
+
+
+def _shifted(frames: Floats, shift: int) -> Floats:
+    """Frame t + shift for each t. The first and last frames repeat, as in HTK."""
+    return frames[np.clip(np.arange(len(frames)) + shift, 0, len(frames) - 1)]
+
+
+def deltas(frames: Floats, width: int = 2, *, plain: bool = False) -> Floats:
+    """HTK's regression over `width` frames on each side, or the plain difference of thesis equation 2.6."""
+    if plain:
+        return (_shifted(frames, width) - _shifted(frames, -width)) / (2 * width)
+    slopes = [gap * (_shifted(frames, gap) - _shifted(frames, -gap)) for gap in range(1, width + 1)]
+    return np.sum(slopes, axis=0) / (2 * sum(gap**2 for gap in range(1, width + 1)))
+
+
+def shifted_deltas(frames: Floats, spread: int, shift: int, blocks: int) -> Floats:
+    """SDC N-d-P-k, where `frames` has the N cepstra: block i is c(t + iP + d) - c(t + iP - d)."""
+    return np.hstack(
+        [_shifted(frames, i * shift + spread) - _shifted(frames, i * shift - spread) for i in range(blocks)]
+    )
+
+
+def rasta(frames: Floats) -> Floats:
+    """The band-pass 0.1 z^4 (2 + 1/z - 1/z^3 - 2/z^4) / (1 - 0.98/z) along time, starting from rest."""
+    from scipy.signal import lfilter
+
+    slopes = 0.1 * sum(weight * _shifted(frames, 4 - lag) for lag, weight in enumerate([2, 1, 0, -1, -2]))
+    return lfilter([1], [1, -0.98], slopes, axis=0).astype(frames.dtype)
+
+
+def normalise(frames: Floats, reference: Floats, *, variance: bool = True) -> Floats:
+    """`frames` less the mean of `reference`, and over its standard deviation."""
+    centred = frames - reference.mean(axis=0)
+    return centred / (reference.std(axis=0) + 1e-3) if variance else centred

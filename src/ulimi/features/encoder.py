@@ -1,0 +1,160 @@
+"""Whisper as a frozen feature extractor: fetching its weights, caching its graph, and running it."""
+
+import functools
+import hashlib
+import json
+import shutil
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from ulimi.arrays import Floats
+from ulimi.audio.resample import WIDE_RATE
+from ulimi.errors import ModelError, UsageError
+from ulimi.features.spectrum import frames_of, hann, power_spectrum, slaney_filters
+from ulimi.runtime import cache
+
+Variant = Literal["int8", "float32"]
+"""How the graph computes. A model names its variant, so a change to the graph's arithmetic needs a new name."""
+
+FRAME_SAMPLES = 320  # in one frame of the encoder's output
+# Known revisions need no look-up, and give every machine the same model.
+REVISIONS = {
+    "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+    "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
+    "openai/whisper-small": "973afd24965f72e36ca33b3055d56a652f456b4d",
+}
+PROVIDERS = {
+    "cpu": "CPUExecutionProvider",
+    "cuda": "CUDAExecutionProvider",
+    "coreml": "CoreMLExecutionProvider",
+    "directml": "DmlExecutionProvider",
+}
+_FILES = ("config.json", "generation_config.json", "model.safetensors")
+_FROM_FOLDER = "sha256:"
+
+_opening = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Activations:
+    encoder: Floats
+    """(layers, frames, width), each frame with zero mean and unit variance."""
+    decoder: Floats
+    """(layers, width), likewise."""
+    logits: Floats
+    """Whisper's own opinion, one for each of `Encoder.languages`."""
+
+
+def log_mel(samples: Floats, bands: int) -> Floats:
+    """Whisper's input, (frames, bands)."""
+    frames = frames_of(np.pad(samples, 200, "reflect"), 400, 160)[:-1] * hann(400)
+    logs = np.log10(np.maximum(power_spectrum(frames) @ slaney_filters(WIDE_RATE, 400, bands, 0, 8000), 1e-10))
+    return (np.maximum(logs, logs.max() - 8) + 4) / 4
+
+
+class Encoder:
+    """Safe to call from many threads; each call uses one core."""
+
+    def __init__(self, folder: Path, device: str) -> None:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        if PROVIDERS.get(device) not in onnxruntime.get_available_providers():
+            usable = [name for name, provider in PROVIDERS.items() if provider in onnxruntime.get_available_providers()]
+            raise UsageError(
+                f"device {device!r} is not available; this ONNX Runtime has {', '.join(usable)}. "
+                "For cuda, install onnxruntime-gpu in place of onnxruntime"
+            )
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        options.enable_mem_pattern = False  # it would keep a plan for every length of input
+        try:
+            about = json.loads((folder / "about.json").read_text())
+            providers = list(dict.fromkeys([PROVIDERS[device], PROVIDERS["cpu"]]))
+            self._session = onnxruntime.InferenceSession(folder / "graph.onnx", options, providers)
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise ModelError(f"the cached encoder in {folder} is damaged. Delete that folder and run again") from error
+        self.languages: list[str] = about["languages"]
+        self._bands: int = about["bands"]
+
+    def run(self, samples: Floats) -> Activations:
+        """For up to 30 s at 16 kHz."""
+        encoder, decoder, logits = self._session.run(None, {"mel": log_mel(samples, self._bands)[None]})
+        return Activations(encoder, decoder[:, 0], logits[0, 0])
+
+
+def find_revision(name: str) -> str:
+    """What pins the weights called `name`: a hub commit, or the hash of a folder's weights."""
+    if Path(name).is_dir():
+        if missing := [file for file in _FILES if not (Path(name) / file).is_file()]:
+            raise ModelError(f"the encoder folder {name} lacks {', '.join(missing)}. Copy them from the model's page")
+        with (Path(name) / "model.safetensors").open("rb") as weights:
+            return _FROM_FOLDER + hashlib.file_digest(weights, "sha256").hexdigest()
+    return REVISIONS.get(name) or _download(name, None).name
+
+
+def _download(name: str, revision: str | None) -> Path:
+    """The folder of a hub model's files. Files that are here already cost no network call."""
+    import huggingface_hub
+
+    try:
+        for file in _FILES:
+            found = huggingface_hub.try_to_load_from_cache(name, file, revision=revision)
+            path = Path(
+                found if isinstance(found, str) else huggingface_hub.hf_hub_download(name, file, revision=revision)
+            )
+    except Exception as error:  # the hub client raises OSError, ValueError and its HTTP library's own errors
+        raise ModelError(
+            f"the encoder {name} is not cached and cannot be downloaded ({type(error).__name__}). Fetch it on a "
+            f"connected machine with `hf download {name}{f' --revision {revision}' if revision else ''}`, "
+            "or train with --recipe gmm-ubm, which needs no download"
+        ) from error
+    return path.parent
+
+
+def open_encoder(name: str, revision: str, variant: Variant, device: str = "cpu") -> Encoder:
+    with _opening:
+        return _open(name, revision, variant, device)
+
+
+@functools.cache
+def _open(name: str, revision: str, variant: Variant, device: str) -> Encoder:
+    folder = cache.folder() / "encoders" / cache.digest(revision, variant)
+    if not folder.is_dir():
+        if not revision.startswith(_FROM_FOLDER):
+            _build(_download(name, revision), folder, variant)
+        elif Path(name).is_dir() and find_revision(name) == revision:
+            _build(Path(name), folder, variant)
+        else:
+            raise ModelError(f"the model was trained on the encoder in the folder {name}. Put those weights back there")
+    return Encoder(folder, device)
+
+
+def _build(source: Path, folder: Path, variant: Variant) -> None:
+    """The folder appears whole or not at all, and a second process waits for the first."""
+    from filelock import FileLock
+    from safetensors import SafetensorError
+
+    from ulimi.features.whisper_graph import build_graph
+
+    scratch = folder.with_suffix(".part")
+    try:
+        folder.parent.mkdir(exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            if folder.is_dir():
+                return
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir()
+            try:
+                build_graph(source, scratch, quantised=variant == "int8")
+                scratch.rename(folder)
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
+    except OSError as error:
+        raise ModelError(f"cannot cache the encoder in {folder.parent}: {error.strerror}. Free some space") from error
+    except (KeyError, ValueError, TypeError, SafetensorError) as error:
+        raise ModelError(f"{source} does not hold a multilingual Whisper model ({error}). Name another") from error

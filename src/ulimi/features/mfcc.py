@@ -1,0 +1,94 @@
+"""Mel-frequency cepstra as HTK computes them."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from ulimi.arrays import Floats
+from ulimi.features.spectrum import frames_of, power_spectrum
+
+_FULL_SCALE = 32768  # HTK works on 16-bit integers, and its floors assume them
+_BLOCK_FRAMES = 512  # so that a block stays in the processor's cache
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis:
+    """The settings of the short-time analysis, each with HTK's name for it."""
+
+    rate: int = 8000  # SOURCERATE, as Hz
+    window_ms: float = 25.0  # WINDOWSIZE
+    hop_ms: float = 10.0  # TARGETRATE
+    filters: int = 26  # NUMCHANS
+    cepstra: int = 12  # NUMCEPS
+    lifter: int = 22  # CEPLIFTER
+    preemphasis: float = 0.97  # PREEMCOEF
+    low_hz: float | None = None  # LOFREQ
+    high_hz: float | None = None  # HIFREQ
+    power: bool = False  # USEPOWER
+    hamming: bool = True  # USEHAMMING
+    raw_energy: bool = True  # RAWENERGY
+    zero_mean: bool = False  # ZMEANSOURCE
+
+    @property
+    def size(self) -> int:
+        return int(self.window_ms * self.rate / 1000 + 1e-6)
+
+    @property
+    def hop(self) -> int:
+        return int(self.hop_ms * self.rate / 1000 + 1e-6)
+
+    @property
+    def fft_size(self) -> int:
+        return 1 << (self.size - 1).bit_length()
+
+
+def _mel(hertz: Floats | float) -> Floats:
+    return 1127 * np.log1p(np.asarray(hertz) / 700)
+
+
+@functools.cache
+def _tables(analysis: Analysis) -> tuple[Floats, Floats, Floats]:
+    """The taper, the filters (bins, filters), and the liftered cosine transform (filters, cepstra + 1), c0 last."""
+    bins, bin_hz = analysis.fft_size // 2, analysis.rate / analysis.fft_size
+    low, high = analysis.low_hz or 0.0, analysis.high_hz or analysis.rate / 2
+    edges = np.linspace(_mel(low), _mel(high), analysis.filters + 2)
+    mels = _mel(np.arange(bins + 1) * bin_hz)[:, None]
+    filters = np.maximum(0, np.minimum(mels - edges[:-2], edges[2:] - mels) / (edges[1] - edges[0]))
+    # HTK leaves out the bins nearest to each end of the band.
+    filters[: int(low / bin_hz + 1.5)] = filters[min(int(high / bin_hz + 0.5), bins) :] = 0
+
+    orders = np.roll(np.arange(analysis.cepstra + 1), -1)
+    cosines = np.cos(np.pi * orders * (np.arange(analysis.filters)[:, None] + 0.5) / analysis.filters)
+    lifter = 1 + analysis.lifter / 2 * np.sin(np.pi * orders / analysis.lifter) if analysis.lifter else 1
+    transform = cosines * np.sqrt(2 / analysis.filters) * lifter
+    taper = np.hamming(analysis.size) if analysis.hamming else np.ones(analysis.size)
+    return (taper * _FULL_SCALE).astype(np.float32), filters.astype(np.float32), transform.astype(np.float32)
+
+
+def cepstra(samples: Floats, analysis: Analysis) -> Floats:
+    """Columns c1 to cN, c0 and log energy, for samples whose full scale is 1."""
+    taper, filters, transform = _tables(analysis)
+    size, emphasis = analysis.size, np.float32(analysis.preemphasis)
+    samples = samples.astype(np.float32, copy=False)
+    frames = frames_of(samples, size, analysis.hop)
+    # Emphasis is linear, so it is done once for the signal and corrected for each frame's first sample and mean.
+    emphasised = frames_of(np.concatenate([samples[:1], samples[1:] - emphasis * samples[:-1]]), size, analysis.hop)
+    result = np.empty((len(frames), analysis.cepstra + 2), np.float32)
+    padded = np.zeros((min(len(frames), _BLOCK_FRAMES), analysis.fft_size), np.float32)
+    for start in range(0, len(frames), _BLOCK_FRAMES):
+        rows = slice(start, start + _BLOCK_FRAMES)
+        raw = frames[rows]
+        block = padded[: len(raw), :size]
+        np.multiply(emphasised[rows], taper, out=block)
+        block[:, 0] = raw[:, 0] * ((1 - emphasis) * taper[0])
+        if analysis.zero_mean:
+            means = raw.mean(axis=1, keepdims=True)
+            block -= means * ((1 - emphasis) * taper)
+            raw = raw - means
+        spectrum = power_spectrum(padded[: len(raw)])
+        banks = (spectrum if analysis.power else np.sqrt(spectrum, out=spectrum)) @ filters
+        result[rows, :-1] = np.log(np.maximum(banks, 1)) @ transform
+        measured, scale = (raw, _FULL_SCALE**2) if analysis.raw_energy else (block, 1)
+        result[rows, -1] = np.log(np.maximum(np.einsum("ij,ij->i", measured, measured) * scale, 1))
+    return result

@@ -1,0 +1,131 @@
+"""How a mixture changes: the M step, MAP adaptation, growth by splitting, and starting points."""
+
+from collections.abc import Callable, Collection
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ulimi.arrays import Floats
+from ulimi.stats.mixture import Mixture, Statistics
+
+Part = Literal["means", "weights", "variances"]
+Gather = Callable[[list[Mixture]], list[Statistics]]
+"""One pass over the data: the statistics of each mixture on its own frames."""
+
+VARIANCE_FLOOR = 0.01  # of the data's own variance, as HTK's tutorial sets it
+STARVED_FRAMES = 2.0
+_SPLIT_DEVIATIONS = 0.2  # how far each half moves, as in HTK
+_LOWEST_WEIGHT = 1e-10
+
+
+def schedule(components: int, step: int = 0) -> list[int]:
+    """The sizes on the way to `components`: doubling, but by at most `step` if that is given (the thesis's is 16)."""
+    sizes = [1]
+    while sizes[-1] < components:
+        sizes.append(min(sizes[-1] + min(sizes[-1], step or components), components))
+    return sizes
+
+
+def _per_component(values: NDArray[Any], like: Floats) -> NDArray[Any]:
+    return values.reshape(-1, *[1] * (like.ndim - 1))
+
+
+def _squares(means: Floats, *, full: bool) -> Floats:
+    return means[:, :, None] * means[:, None, :] if full else means**2
+
+
+def _floored(variances: Floats, statistics: Statistics, share: float) -> Floats:
+    """The likeliest variances that are, in every direction, at least `share` of the data's."""
+    frames, products = statistics.counts.sum(), statistics.products.sum(axis=0)
+    spread = (np.diag(products) if products.ndim == 2 else products) / frames - (statistics.sums.sum(0) / frames) ** 2
+    floor = share * np.maximum(spread, 0) + 1e-10
+    if variances.ndim == 2:
+        return np.maximum(variances, floor)
+    units = np.sqrt(np.outer(floor, floor))
+    values, vectors = np.linalg.eigh(variances / units)
+    return (vectors * np.maximum(values, 1)[:, None, :]) @ vectors.transpose(0, 2, 1) * units
+
+
+def maximise(mixture: Mixture, statistics: Statistics, floor: float = VARIANCE_FLOOR) -> Mixture:
+    """The M step. A component with next to no frames keeps its place, so the likelihood cannot fall."""
+    counts, fed = np.maximum(statistics.counts, 1e-30), statistics.counts > 1e-3
+    means = statistics.sums / counts[:, None]
+    variances = statistics.products / _per_component(counts, mixture.variances) - _squares(means, full=mixture.full)
+    variances = np.where(_per_component(fed, variances), variances, mixture.variances)
+    weights = np.maximum(counts / counts.sum(), _LOWEST_WEIGHT)
+    return Mixture(
+        weights / weights.sum(), np.where(fed[:, None], means, mixture.means), _floored(variances, statistics, floor)
+    )
+
+
+def adapt(ubm: Mixture, statistics: Statistics, relevance: float, parts: Collection[Part]) -> Mixture:
+    """MAP adaptation (Reynolds, Quatieri and Dunn, 2000): the UBM counts as `relevance` frames of each component."""
+    relevance = max(relevance, 1e-10)
+    total = statistics.counts + relevance
+    weights, means, variances = ubm.weights, ubm.means, ubm.variances
+    expected = (statistics.sums + relevance * ubm.means) / total[:, None]
+    if "means" in parts:
+        means = expected
+    if "variances" in parts:
+        prior = ubm.variances + _squares(ubm.means, full=ubm.full)
+        variances = (statistics.products + relevance * prior) / _per_component(total, prior)
+        variances = variances - _squares(expected, full=ubm.full) + _squares(expected - means, full=ubm.full)
+        variances = _floored(variances, statistics, VARIANCE_FLOOR)
+    if "weights" in parts:
+        weights = (statistics.counts**2 / statistics.counts.sum() + relevance * ubm.weights) / total
+        weights = weights / weights.sum()
+    return Mixture(weights, means, variances)
+
+
+def split(mixture: Mixture, components: int) -> Mixture:
+    """Split the heaviest components in two until there are `components`."""
+    while len(mixture) < components:
+        heaviest = np.argsort(-mixture.weights, kind="stable")[: components - len(mixture)]
+        # Signs that vary: moving every mean along the same diagonal would miss clusters that lie across it.
+        signs = np.random.default_rng(len(mixture)).choice([-1, 1], (len(heaviest), mixture.means.shape[1]))
+        shift = _SPLIT_DEVIATIONS * mixture.deviations[heaviest] * signs
+        weights, means = mixture.weights.copy(), mixture.means.copy()
+        weights[heaviest] /= 2
+        means[heaviest] -= shift
+        mixture = Mixture(
+            np.concatenate([weights, weights[heaviest]]),
+            np.concatenate([means, means[heaviest] + 2 * shift]),
+            np.concatenate([mixture.variances, mixture.variances[heaviest]]),
+        )
+    return mixture
+
+
+def rescue(mixture: Mixture, counts: Floats) -> Mixture:
+    """Replace each starved component with half of a heavy one."""
+    fed = counts >= min(STARVED_FRAMES, counts.max())
+    if fed.all():
+        return mixture
+    weights = mixture.weights[fed]
+    return split(Mixture(weights / weights.sum(), mixture.means[fed], mixture.variances[fed]), len(mixture))
+
+
+def refine(mixtures: list[Mixture], gather: Gather, iterations: int, floor: float = VARIANCE_FLOOR) -> list[Mixture]:
+    """EM on several mixtures in step, rescuing starved components while there are passes left to settle them."""
+    for left in reversed(range(iterations)):
+        gathered = gather(mixtures)
+        mixtures = [maximise(mixture, each, floor) for mixture, each in zip(mixtures, gathered, strict=True)]
+        if left:
+            mixtures = [rescue(mixture, each.counts) for mixture, each in zip(mixtures, gathered, strict=True)]
+    return mixtures
+
+
+def cluster_centres(frames: Floats, clusters: int, seed: int) -> Floats:
+    from sklearn.cluster import KMeans
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, user_api="openmp"):  # threads would add in a different order on every run
+        return KMeans(clusters, n_init=1, max_iter=25, random_state=seed).fit(frames).cluster_centers_
+
+
+def from_clusters(frames: Floats, components: int, seed: int, *, full: bool = False) -> Mixture:
+    """A starting point from k-means, with the spread within clusters as every component's variance."""
+    centres = cluster_centres(frames, components, seed).astype(np.float64)
+    even = Mixture(np.full(components, 1 / components), centres, np.ones_like(centres))
+    spread = np.mean((frames - centres[even.best(frames)]) ** 2, axis=0) + VARIANCE_FLOOR * frames.var(axis=0) + 1e-10
+    return Mixture(even.weights, centres, np.stack([np.diag(spread) if full else spread] * components))

@@ -1,0 +1,208 @@
+"""A Gaussian mixture's densities and sufficient statistics.
+
+A Gaussian's log density is linear in [x, the products of x, 1], and so are its statistics. A block of frames
+therefore takes two matrix products, in the precision of the frames, and totals are kept in float64.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ulimi.arrays import Arrays, Floats, Ints
+
+_BLOCK_CELLS = 1 << 17  # components times frames: a block stays in the processor's second cache
+_LOWEST_EXPONENT = -50.0  # posteriors below this would reach the slow, denormal floats
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """What EM and MAP need to know of some frames. They add up."""
+
+    log_likelihood: float
+    counts: Floats
+    """(components,)"""
+    sums: Floats
+    """(components, dimensions)"""
+    products: Floats
+    """The shape of the variances."""
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(
+            self.log_likelihood + other.log_likelihood,
+            self.counts + other.counts,
+            self.sums + other.sums,
+            self.products + other.products,
+        )
+
+
+@dataclass(frozen=True)
+class Mixture:
+    weights: Floats
+    means: Floats
+    """(components, dimensions)"""
+    variances: Floats
+    """(components, dimensions), or (components, dimensions, dimensions) for full covariances."""
+
+    @classmethod
+    def unit(cls, dimensions: int, *, full: bool = False) -> "Mixture":
+        return cls(
+            np.ones(1), np.zeros((1, dimensions)), np.eye(dimensions)[None] if full else np.ones((1, dimensions))
+        )
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __reduce__(self) -> tuple[type["Mixture"], tuple[Floats, Floats, Floats]]:
+        return Mixture, (self.weights, self.means, self.variances)  # cached values need not travel to workers
+
+    @property
+    def full(self) -> bool:
+        return self.variances.ndim == 3
+
+    @property
+    def deviations(self) -> Floats:
+        return np.sqrt(np.diagonal(self.variances, axis1=1, axis2=2) if self.full else self.variances)
+
+    @cached_property
+    def _centre(self) -> Floats:
+        """Taken from the frames first, so that an offset does not cost precision. Exact in float32."""
+        return (self.weights @ self.means).astype(np.float32)
+
+    def coefficients(self, centre: Floats, *, weighted: bool = True) -> Floats:
+        """(components, terms): log densities are these times `expand(frames - centre)`."""
+        means, dimensions = self.means - centre, self.means.shape[1]
+        if self.full:
+            precisions = np.linalg.inv(self.variances)
+            linear = np.einsum("kij,kj->ki", precisions, means)
+            rows, columns = np.triu_indices(dimensions)
+            quadratic = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1)
+            volume = np.linalg.slogdet(self.variances)[1]
+        else:
+            linear, quadratic, volume = means / self.variances, -0.5 / self.variances, np.log(self.variances).sum(1)
+        constant = -0.5 * (dimensions * np.log(2 * np.pi) + volume + (linear * means).sum(axis=1))
+        return np.column_stack([linear, quadratic, constant + (np.log(self.weights) if weighted else 0)])
+
+    @cached_property
+    def _coefficients(self) -> dict[int, Floats]:
+        """By the size of a float."""
+        exact = self.coefficients(self._centre)
+        return {4: exact.astype(np.float32), 8: exact}
+
+    def _blocks(self, frames: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Each block's place, its terms (terms, frames) and its joint log densities (components, frames)."""
+        coefficients = self._coefficients[frames.itemsize]
+        size = max(_BLOCK_CELLS // max(coefficients.shape), 128)
+        for start in range(0, len(frames), size):
+            terms = expand(frames[start : start + size], self._centre, full=self.full)
+            yield slice(start, start + size), terms, coefficients @ terms
+
+    def joint(self, frames: Floats) -> Floats:
+        """Log weight plus log density, (frames, components). For one recording, not a corpus."""
+        return expand(frames, self._centre, full=self.full).T @ self._coefficients[frames.itemsize].T
+
+    def score(self, frames: Floats) -> Floats:
+        """Each frame's log-likelihood."""
+        scores = np.empty(len(frames), frames.dtype)
+        for place, _, joint in self._blocks(frames):
+            scores[place] = _exponentiate(joint)[0]
+        return scores
+
+    def best(self, frames: Floats) -> Ints:
+        """Each frame's most likely component."""
+        parts = np.array_split(frames, len(frames) * len(self) // _BLOCK_CELLS + 1)
+        return np.concatenate([self.joint(part).argmax(axis=1) for part in parts])
+
+    def statistics(self, frames: Floats, weights: Floats | None = None) -> Statistics:
+        """The E step, with each frame counted `weights` times."""
+        totals, log_likelihood = np.zeros(self._coefficients[8].shape), 0.0
+        partial = np.zeros(totals.shape, frames.dtype)
+        for number, (place, terms, joint) in enumerate(self._blocks(frames), 1):
+            scores, mass = _exponentiate(joint)
+            log_likelihood += float((scores if weights is None else scores * weights[place]).sum(dtype=np.float64))
+            terms *= (1 if weights is None else weights[place].astype(mass.dtype)) / mass  # fewer than the posteriors
+            partial += joint @ terms.T
+            if number % 16 == 0:
+                totals += partial
+                partial[:] = 0
+        return self._about_zero(log_likelihood, totals + partial)
+
+    def _about_zero(self, log_likelihood: float, totals: Floats) -> Statistics:
+        centre, dimensions = self._centre.astype(np.float64), len(self._centre)
+        counts, sums, products = totals[:, -1], totals[:, :dimensions], totals[:, dimensions:-1]
+        if self.full:
+            rows, columns = np.triu_indices(dimensions)
+            square = np.empty((len(self), dimensions, dimensions))
+            square[:, rows, columns] = square[:, columns, rows] = products
+            cross = sums[:, :, None] * centre
+            products = square + cross + cross.transpose(0, 2, 1) + counts[:, None, None] * np.outer(centre, centre)
+        else:
+            products = products + 2 * sums * centre + counts[:, None] * centre**2
+        return Statistics(log_likelihood, counts, sums + counts[:, None] * centre, products)
+
+
+def expand(frames: Floats, centre: Floats, *, full: bool) -> Floats:
+    """Rows [x, the squares or all the products of x, 1], with a column for each frame."""
+    dimensions = frames.shape[1]
+    products = dimensions * (dimensions + 1) // 2 if full else dimensions
+    terms = np.empty((dimensions + products + 1, len(frames)), frames.dtype)
+    x = np.subtract(frames.T, centre[:, None], out=terms[:dimensions])
+    if full:
+        row = dimensions
+        for first in range(dimensions):
+            np.multiply(x[first:], x[first], out=terms[row : row + dimensions - first])
+            row += dimensions - first
+    else:
+        np.square(x, out=terms[dimensions:-1])
+    terms[-1] = 1
+    return terms
+
+
+def _exponentiate(joint: Floats) -> tuple[Floats, Floats]:
+    """Turn `joint` into unnormalised posteriors, in place. Returns each frame's log-likelihood and total."""
+    peak = joint.max(axis=0)
+    joint -= peak
+    np.maximum(joint, np.full_like(peak, _LOWEST_EXPONENT), out=joint)
+    mass = np.ones(len(joint), joint.dtype) @ np.exp(joint, out=joint)
+    return np.log(mass) + peak, mass
+
+
+def pack(mixtures: list[Mixture]) -> Arrays:
+    """Mixtures of one size, as arrays to save."""
+    return {name: np.stack([getattr(m, name) for m in mixtures]) for name in ("weights", "means", "variances")}
+
+
+def unpack(arrays: Arrays) -> list[Mixture]:
+    return [Mixture(*parts) for parts in zip(arrays["weights"], arrays["means"], arrays["variances"], strict=True)]
+
+
+class TopScorer:
+    """Scores many adaptations of one UBM on only the UBM's `top` best components for each frame."""
+
+    def __init__(self, ubm: Mixture, adapted: list[Mixture], top: int) -> None:
+        self._ubm, self._top = ubm, min(top, len(ubm))
+        self._centre = (ubm.weights @ ubm.means).astype(np.float32)
+        own = ubm.coefficients(self._centre)
+        self._own = np.ascontiguousarray(own.T, np.float32)
+        changes = np.stack([mixture.coefficients(self._centre) - own for mixture in adapted], axis=-1)
+        self._changed = np.flatnonzero(changes.any(axis=(0, 2)))  # adapting only the means leaves the squares alone
+        self._changes = np.ascontiguousarray(changes[:, self._changed], np.float32)  # (components, terms, models)
+
+    def score(self, frames: Floats) -> Floats:
+        """Log-likelihoods (frames, models)."""
+        size = max(min(_BLOCK_CELLS // len(self._ubm), 4 * _BLOCK_CELLS // (self._top * self._changes[0].size)), 1)
+        return np.concatenate([self._block(frames[start : start + size]) for start in range(0, len(frames), size)])
+
+    def _block(self, frames: Floats) -> Floats:
+        terms = expand(frames.astype(np.float32, copy=False), self._centre, full=self._ubm.full).T
+        joint, rows = terms @ self._own, np.arange(len(frames))
+        chosen, scores = np.empty((self._top, len(frames)), np.intp), np.empty((self._top, len(frames), 1), np.float32)
+        for rank in range(self._top):  # for a few, several times faster than a partial sort
+            best = joint.argmax(axis=1, out=chosen[rank])
+            scores[rank, :, 0] = joint[rows, best]
+            joint[rows, best] = -np.inf
+        changed = np.ascontiguousarray(terms[:, self._changed])[:, None]
+        adapted = (changed @ self._changes.take(chosen, axis=0))[:, :, 0] + scores
+        peak = adapted.max(axis=0)
+        return np.log(np.exp(np.maximum(adapted - peak, _LOWEST_EXPONENT)).sum(axis=0)) + peak
