@@ -1,0 +1,1 @@
+"""Labelled recordings: reading every layout, dividing them, and preparing raw calls."""
