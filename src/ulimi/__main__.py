@@ -1,0 +1,3 @@
+from ulimi.cli import main
+
+main()

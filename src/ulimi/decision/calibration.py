@@ -1,0 +1,50 @@
+"""Fusion and calibration: a weight for each opinion, which depends on the amount of speech and on no language."""
+
+import numpy as np
+
+from ulimi.arrays import Floats, Ints, log_softmax
+
+_HALF_SECONDS = 4.0
+_RIDGE, _STIFFNESS = 0.1, 1.0  # in nats, against the likelihood of all the independent trials
+
+
+def maturity(seconds: Floats) -> Floats:
+    """From 0 with no speech toward 1. It levels off, since an hour of one voice is not a thousand trials."""
+    return seconds / (seconds + _HALF_SECONDS)
+
+
+def _blend(seconds: Floats) -> Floats:
+    return np.column_stack([1 - maturity(seconds), maturity(seconds)])
+
+
+def fuse(opinions: Floats, seconds: Floats, weights: Floats) -> Floats:
+    """Log probabilities (trials, languages) under equal priors. `weights` is (opinions, 2): for short and for long."""
+    return log_softmax(np.einsum("tol,to->tl", opinions, _blend(seconds) @ weights.T))
+
+
+def fit_weights(opinions: Floats, seconds: Floats, truth: Ints, shares: Floats, independent: float) -> Floats:
+    """Multiclass logistic regression, with trials weighted by `shares` and worth `independent` in all.
+
+    Weights cannot be negative, so a poor system is ignored and never inverted. Targets are smoothed by one
+    trial's worth (Platt, 1999), so that a corpus with no errors does not teach certainty.
+    """
+    from scipy.optimize import minimize
+
+    centred = (opinions - opinions.mean(axis=2, keepdims=True)).astype(np.float32)
+    units = np.sqrt(np.einsum("tol,tol->o", centred, centred) / centred[:, 0].size) + 1e-9
+    blend, shares = _blend(seconds), shares / shares.sum()
+    doubt = 1 / (independent + 2)
+    targets = np.full((len(truth), opinions.shape[2]), doubt / (opinions.shape[2] - 1), np.float32)
+    targets[np.arange(len(truth)), truth] = 1 - doubt
+
+    def cost(flat: Floats) -> tuple[float, Floats]:
+        weights = flat.reshape(-1, 2)
+        logs = log_softmax(((blend @ weights.T / units).astype(np.float32)[:, None] @ centred)[:, 0].astype(np.float64))
+        errors = (np.exp(logs) - targets).astype(np.float32)
+        slope = ((centred @ errors[..., None])[..., 0] * shares[:, None] / units).T @ blend
+        pull = (_RIDGE * weights + _STIFFNESS * (weights - weights[:, ::-1]) / 2) / independent
+        return float(-shares @ (targets * logs).sum(axis=1) + (pull * weights).sum() / 2), (slope + pull).ravel()
+
+    start = np.full(2 * len(units), 1 / len(units)) * np.repeat(units > 1e-8, 2)
+    found = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=[(1e-6, None)] * len(start))
+    return np.where(units[:, None] > 1e-8, found.x.reshape(-1, 2) / units[:, None], 0)

@@ -1,0 +1,73 @@
+"""The decision layer as a whole: fitting it to cross-validation trials, and applying it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from ulimi.arrays import Arrays, Floats, Ints, Mask, log_softmax
+from ulimi.decision.backend import apply_backend, fit_backend
+from ulimi.decision.calibration import fit_weights, fuse
+from ulimi.decision.unknown import fit_unknown, known_odds
+
+_FEWEST_FOR_UNKNOWN = 10  # windows; from fewer, a threshold would be a guess
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Scores of speech that the scoring models were not trained on. Every array has a row for each trial."""
+
+    opinions: Floats
+    cues: Floats
+    seconds: Floats
+    truth: Ints
+    fold: Ints
+    whole: Mask
+    """A window as it was recorded: no copy, excerpt or pool."""
+
+    @classmethod
+    def join(cls, parts: Sequence["Trials"]) -> "Trials":
+        return cls(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)))
+
+    def __getitem__(self, chosen: Mask) -> "Trials":
+        return Trials(*(getattr(self, each.name)[chosen] for each in fields(self)))
+
+
+@dataclass(frozen=True)
+class Decision:
+    arrays: Arrays
+    """Any of `backend`, `weights` and `unknown`. With none, the opinions are added up as they are."""
+
+    def weigh(self, opinions: Floats, cues: Floats, seconds: Floats) -> tuple[Floats, Floats]:
+        """Log probabilities (trials, languages), and the log odds that each trial's language is one of them."""
+        if "backend" in self.arrays:
+            opinions = np.concatenate([opinions, apply_backend(opinions, self.arrays["backend"])], axis=1)
+        if "weights" in self.arrays:
+            logs = fuse(opinions, seconds, self.arrays["weights"])
+        else:
+            logs = log_softmax(opinions.sum(axis=1, dtype=np.float64))
+        if "unknown" not in self.arrays:
+            return logs, np.full(len(logs), 20.0)
+        return logs, known_odds(logs, cues, seconds, self.arrays["unknown"])
+
+
+def fit_decision(trials: Trials, trusted: Mask, *, backend: bool, refused: float) -> tuple[Decision, Floats]:
+    """The layer, and its log probabilities for `trials`. Only `trusted` trials set its confidence."""
+    arrays: Arrays = {}
+    opinions, languages = trials.opinions, trials.opinions.shape[2]
+    others = [trials.fold != fold for fold in np.unique(trials.fold)]
+    if backend and all(len(np.unique(trials.truth[rest])) == languages for rest in others):
+        arrays["backend"] = fit_backend(opinions, trials.truth)
+        extra = np.zeros_like(opinions[:, :1])
+        for rest in others:  # the back end's own errors must be honest too
+            extra[~rest] = apply_backend(opinions[~rest], fit_backend(opinions[rest], trials.truth[rest]))
+        opinions = np.concatenate([opinions, extra], axis=1)
+
+    used = trials[trusted]
+    counts = np.bincount(used.truth)
+    shares = 1 / np.maximum(counts, np.median(counts[counts > 0]))[used.truth]  # no language counts for more by volume
+    arrays["weights"] = fit_weights(opinions[trusted], used.seconds, used.truth, shares, float(used.whole.sum()))
+    logs = fuse(opinions, trials.seconds, arrays["weights"])
+    if refused and used.whole.sum() >= _FEWEST_FOR_UNKNOWN:
+        arrays["unknown"] = fit_unknown(logs[trusted], used.cues, used.seconds, used.truth, shares, refused)
+    return Decision(arrays), logs

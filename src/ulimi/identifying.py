@@ -1,0 +1,46 @@
+"""Identifying recordings: one, or any number."""
+
+from dataclasses import replace
+
+from ulimi.audio.channels import distinct_channels
+from ulimi.audio.decode import MAX_SECONDS, Source, open_audio, source_name
+from ulimi.audio.finding import Unlisted
+from ulimi.errors import AudioError
+from ulimi.judging import Judge, Tally
+from ulimi.results import Result
+from ulimi.speech.windows import windows_of
+
+_CUT_SHORT = "the file ends before its header says it does; this is from the part that is there"
+
+
+def identify_channels(judge: Judge, source: Source, rate: int | None, max_seconds: float = MAX_SECONDS) -> list[Result]:
+    """A result for each channel that has a talker of its own, or one for the whole recording."""
+    with open_audio(source, rate, max_seconds=max_seconds) as audio:
+        tallies = {channel: Tally(judge) for channel in distinct_channels(audio)}
+        for channel, window in windows_of(audio, [*tallies], judge.panel.recipe.speech):
+            tallies[channel].add(judge.panel.hear(window))
+        results = [
+            replace(tally.result(), path=source_name(source), channel=channel) for channel, tally in tallies.items()
+        ]
+        spoken = [result for result in results if result.status != "no_speech"]
+        if audio.cut_short and not spoken:
+            raise AudioError("it is cut short, before any speech. Copy it again")
+    if audio.cut_short:
+        spoken = [replace(each, message="; ".join(filter(None, [each.message, _CUT_SHORT]))) for each in spoken]
+    return spoken if len(spoken) > 1 else [replace((spoken or results)[0], channel=None)]
+
+
+def main_side(results: list[Result]) -> Result:
+    """One result for a recording: that of the side with the most speech, holding all the sides."""
+    longest = max(results, key=lambda result: result.speech_seconds)
+    return replace(longest, channels=tuple(results)) if len(results) > 1 else longest
+
+
+def identify_or_report(judge: Judge, rate: int | None, source: Source | Unlisted) -> list[Result]:
+    """One bad file must not stop a batch."""
+    if isinstance(source, Unlisted):
+        return [Result(path=source.path, status="error", message=source.message)]
+    try:
+        return identify_channels(judge, source, rate)
+    except AudioError as error:
+        return [Result(path=source_name(source), status="error", message=str(error))]

@@ -1,0 +1,106 @@
+"""A recipe names systems and settings. The TOML files beside this one are those that ship."""
+
+import contextlib
+import copy
+import os
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from ulimi.errors import RecipeError
+from ulimi.settings import Settings, read_toml, shipped_names, suggest, toml_text, validate
+from ulimi.speech.detector import Method
+from ulimi.systems.embedded import Embedded
+from ulimi.systems.encoder import Encoder
+from ulimi.systems.gmm import Gmm
+from ulimi.systems.gmm_ubm import GmmUbm
+from ulimi.systems.hmm import Hmm
+from ulimi.systems.ivector import Ivector
+from ulimi.systems.supervector import Supervector
+from ulimi.systems.tokenizer import Tokenizer
+from ulimi.systems.units import Units
+
+AnySystem = Annotated[
+    Embedded | Encoder | Gmm | GmmUbm | Hmm | Ivector | Supervector | Tokenizer | Units, Field(discriminator="type")
+]
+Overrides = Mapping[str, Any] | Iterable[str] | None
+"""Settings to change: {"components": 128}, or ["components=128"]."""
+
+
+class Recipe(Settings):
+    name: str = ""
+    description: str = ""
+    systems: tuple[AnySystem, ...] = Field(min_length=1, max_length=32)
+    speech: Method = "trained"
+    telephone: bool = True
+    """Also train on copies that went through a simulated line."""
+    excerpts: bool = False
+    """Also train on short excerpts. Calibration always uses them."""
+    backend: bool = False
+    folds: int = Field(3, ge=0, le=20)
+    """Of cross-validation. 0 leaves raw scores: no back end, calibration or unknown."""
+    calibration_seconds: float = Field(600.0, ge=10)
+    """The most speech of each language that cross-validation uses."""
+    unknown_rate: float = Field(0.05, ge=0, le=0.5)
+    """The most known speech that may be called unknown. At 0, none is."""
+
+    @field_validator("folds")
+    @classmethod
+    def _not_one(cls, folds: int) -> int:
+        if folds == 1:
+            raise ValueError("give 2 or more, or 0 for no cross-validation")
+        return folds
+
+
+def recipe_names() -> list[str]:
+    return shipped_names(__name__)
+
+
+def recipe_text(name: str) -> str:
+    return toml_text(name, __name__)
+
+
+def load_recipe(recipe: str | os.PathLike[str] | Recipe = "default", settings: Overrides = None) -> Recipe:
+    """A recipe by name or from a TOML file, with `settings` changed."""
+    if not isinstance(recipe, Recipe):
+        name = os.path.basename(recipe).removesuffix(".toml")  # noqa: PTH119
+        recipe = validate(Recipe, {"name": name, **read_toml(recipe, __name__)}, str(recipe))
+    values = recipe.model_dump(mode="json")
+    for key, value in settings.items() if isinstance(settings, Mapping) else map(_parse, settings or ()):
+        _change(values, key, value)
+    return validate(Recipe, values, f"recipe {recipe.name}")
+
+
+def _parse(assignment: str) -> tuple[str, Any]:
+    key, equals, text = assignment.partition("=")
+    if not equals:
+        raise RecipeError(f"the setting {assignment!r} has no value. Write it as key=value")
+    with contextlib.suppress(tomllib.TOMLDecodeError, RecursionError):
+        return key.strip(), tomllib.loads(f"value = {text}")["value"]
+    return key.strip(), text.strip()
+
+
+def _leaves(section: dict[str, Any], path: str = "") -> Iterator[tuple[str, dict[str, Any], str]]:
+    """Each setting's dotted path, with its section and key."""
+    for key, value in section.items():
+        if key == "systems":
+            for number, system in enumerate(value):
+                yield from _leaves(system, f".systems.{number}")
+        elif isinstance(value, dict) and key == "features":
+            yield from _leaves(value, f"{path}.{key}")
+        elif key != "type":
+            yield f"{path}.{key}", section, key
+
+
+def _change(values: dict[str, Any], key: str, value: Any) -> None:
+    """Set every setting whose path ends in `key`."""
+    leaves = list(_leaves(values))
+    found = [(section, name) for path, section, name in leaves if path.endswith(f".{key.lower().replace('-', '_')}")]
+    if not found:
+        advice = suggest(key.rpartition(".")[2], (name for _, _, name in leaves))
+        raise RecipeError(f"recipe {values['name']} has no setting {key!r}. {advice}")
+    for section, name in found:
+        wants_list = isinstance(section[name], list) and isinstance(value, str)
+        section[name] = [part.strip() for part in value.split(",")] if wants_list else copy.copy(value)

@@ -1,0 +1,1 @@
+"""One file for each way to score languages, and the training data that they share."""

@@ -1,0 +1,81 @@
+"""What a system is. One that follows this gets calibration, fusion, streaming and evaluation."""
+
+from dataclasses import dataclass
+from typing import Annotated, Protocol, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from ulimi.arrays import Arrays, Floats
+from ulimi.features.streams import Cepstra, Prosody, Stream
+from ulimi.settings import Settings
+from ulimi.systems.data import TrainingData
+
+Frames = Annotated[
+    Cepstra | Prosody,
+    Field(discriminator="type"),
+    BeforeValidator(lambda given: {"type": "mfcc", **given} if isinstance(given, dict) else given),
+]
+
+
+@dataclass(frozen=True)
+class Scores:
+    opinions: Floats
+    """(trials, opinions, languages). Each is like a log-likelihood: only differences between languages count."""
+    cues: Floats
+    """(trials, cues, languages): how well each language fits by itself, for telling strangers."""
+
+
+class Scorer(Protocol):
+    def evidence(self, rows: Floats) -> Floats:
+        """A vector for one window's features. The vectors of several windows add up."""
+
+    def scores(self, evidence: Floats) -> Scores:
+        """For stacked sums of evidence."""
+
+
+class System(Settings):
+    """The settings of one way to score languages. What it learns is plain arrays, which a model saves."""
+
+    @property
+    def stream(self) -> Stream:
+        raise NotImplementedError
+
+    def pinned(self) -> Self:
+        """With anything that could later change, such as a hub revision, written down."""
+        return self
+
+    def check(self, data: TrainingData) -> None:
+        """Refuse data that cannot support these settings."""
+
+    def fit(self, data: TrainingData) -> Arrays:
+        raise NotImplementedError
+
+    def scorer(self, arrays: Arrays) -> Scorer:
+        raise NotImplementedError
+
+
+class FrameSystem(System):
+    features: Frames = Field(default_factory=Cepstra)
+
+    @property
+    def stream(self) -> Stream:
+        return self.features
+
+
+class AverageScorer:
+    """For systems that add up log-likelihoods. Averages per frame keep probabilities from all reaching 1."""
+
+    opinions = 1
+
+    def totals(self, rows: Floats) -> tuple[Floats, int]:
+        """The summed log-likelihoods (opinions, languages), and the number of frames that they are of."""
+        raise NotImplementedError
+
+    def evidence(self, rows: Floats) -> Floats:
+        totals, frames = self.totals(rows)
+        return np.append(totals, frames).astype(np.float64)
+
+    def scores(self, evidence: Floats) -> Scores:
+        averages = (evidence[:, :-1] / np.maximum(evidence[:, -1:], 1)).reshape(len(evidence), self.opinions, -1)
+        return Scores(averages, averages.mean(axis=1, keepdims=True))

@@ -1,0 +1,69 @@
+"""GMM tokenizers followed by bigram models of each language (thesis 4.2)."""
+
+import functools
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from ulimi.arrays import Arrays, Floats, Ints, nest, unnest
+from ulimi.features.streams import Stream
+from ulimi.stats import ngram
+from ulimi.stats.mixture import pack, unpack
+from ulimi.systems.base import AverageScorer, Scorer
+from ulimi.systems.data import TrainingData
+from ulimi.systems.gmm import MixtureScorer
+from ulimi.systems.growth import MixtureSystem
+
+Tokenize = Callable[[Floats], Ints]
+
+
+def _count(tokenizers: list[Tokenize], tokens: int, sequences: list[Floats]) -> Floats:
+    return np.stack([ngram.count_pairs([tokenize(rows) for rows in sequences], tokens) for tokenize in tokenizers])
+
+
+def fit_bigrams(
+    data: TrainingData, stream: Stream, tokenizers: list[Tokenize], tokens: int, weights: tuple[float, float, float]
+) -> Floats:
+    """Log probabilities (tokenizers, previous token, next token, languages)."""
+    counts = data.totals(functools.partial(_count, tokenizers, tokens), stream)
+    tables = [np.array([ngram.interpolate(each, weights) for each in language], np.float32) for language in counts]
+    return np.stack(tables, axis=-1)
+
+
+class BigramScorer(AverageScorer):
+    """An opinion from each tokenizer, and one from the acoustic models if there are any."""
+
+    def __init__(self, tokenizers: list[Tokenize], bigrams: Floats, acoustic: MixtureScorer | None = None) -> None:
+        self._tokenizers, self._bigrams, self._acoustic = tokenizers, bigrams, acoustic
+        self.opinions = len(tokenizers) + bool(acoustic)
+
+    def totals(self, rows: Floats) -> tuple[Floats, int]:
+        totals = [self._acoustic.totals(rows)[0]] if self._acoustic else []
+        for tokenize, table in zip(self._tokenizers, self._bigrams, strict=True):
+            tokens = tokenize(rows)
+            totals.append(table[tokens[:-1], tokens[1:]].sum(axis=0, dtype=np.float64))
+        return np.stack(totals), len(rows)
+
+
+class Tokenizer(MixtureSystem):
+    type: Literal["tokenizer"]
+    components: int = Field(64, ge=1, le=1024)
+    tokenizers: int = Field(1, ge=1, le=32)
+    """Each is the GMM of one language, those with the most speech first. A corpus may have fewer."""
+    acoustic: bool = False
+    """Whether the GMMs' own likelihoods are an opinion too."""
+    interpolation: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = ngram.THESIS_WEIGHTS
+
+    def fit(self, data: TrainingData) -> Arrays:
+        # Folds share the whole model's tokenizers, so that the back end sees the same tokens in use.
+        mixtures = self.grow(data.unlabelled)
+        chosen = [mixtures[n] for n in np.argsort(-data.unlabelled.seconds(), kind="stable")[: self.tokenizers]]
+        bigrams = fit_bigrams(data, self.stream, [each.best for each in chosen], self.components, self.interpolation)
+        acoustic = pack(self.grow(data)) if self.acoustic else {}
+        return nest("tokenizers", pack(chosen)) | acoustic | {"bigrams": bigrams}
+
+    def scorer(self, arrays: Arrays) -> Scorer:
+        tokenizers: list[Tokenize] = [mixture.best for mixture in unpack(unnest("tokenizers", arrays))]
+        return BigramScorer(tokenizers, arrays["bigrams"], MixtureScorer(unpack(arrays)) if self.acoustic else None)

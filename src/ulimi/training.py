@@ -1,0 +1,187 @@
+"""Training a model from a corpus, and teaching one more languages."""
+
+import functools
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ulimi.arrays import Arrays, Floats, nest, unnest
+from ulimi.corpus.checks import cheap_checks, listed
+from ulimi.corpus.clip import Corpus
+from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
+from ulimi.corpus.survey import Survey, require_readable, survey_all
+from ulimi.decision.layer import fit_decision
+from ulimi.errors import CorpusError, ModelError, UsageError
+from ulimi.features.streams import Stream
+from ulimi.languages import match, name_of
+from ulimi.model import Model, load
+from ulimi.provenance import LanguageData, Summary, all_hashes, with_clips
+from ulimi.recipes import Overrides, Recipe, load_recipe
+from ulimi.runtime import cache
+from ulimi.runtime.executor import Executor, open_executor
+from ulimi.runtime.progress import track
+from ulimi.systems.data import Shard, TrainingData
+from ulimi.systems.encoder import Encoder
+from ulimi.systems.pieces import Piece, load_features
+from ulimi.systems.views import training_pieces
+from ulimi.validating import cross_validate, fit_systems, taught
+
+MAX_LANGUAGES = 1000
+_LEAST_SECONDS = 1.0
+_CONFUSED_PAIRS = 5
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    windows: list[Piece]
+    logs: Floats
+    """For each of `windows`, its log probabilities while it was held out."""
+
+
+def pinned(recipe: Recipe) -> Recipe:
+    return recipe.model_copy(update={"systems": tuple(system.pinned() for system in recipe.systems)})
+
+
+def _warm(streams: list[Stream], shard: Shard) -> None:
+    load_features(shard.pieces, streams, shard.device)
+
+
+def training_data(
+    recipe: Recipe, surveys: Sequence[Survey], languages: Sequence[str], executor: Executor, seed: int, device: str
+) -> TrainingData:
+    """In an order that only the audio and its labels decide, so that every layout of a corpus trains one model."""
+    ordered = sorted(surveys, key=lambda survey: (languages.index(survey.clip.language), survey.key))
+    pieces = [piece for survey in ordered for piece in training_pieces(survey, telephone=recipe.telephone)]
+    return TrainingData.of(pieces, languages, executor, seed, device)
+
+
+def extract(recipe: Recipe, data: TrainingData) -> None:
+    """Every system's features, from one reading of the audio."""
+    work = functools.partial(_warm, list(dict.fromkeys(system.stream for system in recipe.systems)))
+    for _ in track(
+        data.executor.map(work, data.shards, lambda shard: shard.home), "Extracting features", len(data.shards)
+    ):
+        pass
+
+
+def _with_speech(surveys: Sequence[Survey]) -> list[Survey]:
+    require_readable(surveys)
+    seconds: Counter[str] = Counter()
+    for survey in surveys:
+        seconds[survey.clip.language] += survey.seconds  # type: ignore[assignment]
+    if silent := sorted(language for language, total in seconds.items() if total < _LEAST_SECONDS):
+        raise CorpusError(
+            f"there is under a second of speech in {listed(silent)}. Add recordings, or remove that language"
+        )
+    return [survey for survey in surveys if survey.places]
+
+
+def require_languages(corpus: Corpus) -> None:
+    if len(corpus.languages) < 2:
+        raise CorpusError(
+            f"the corpus has only one language, {corpus.languages[0]}. Add another, or teach it to an existing model "
+            "with `ulimi add`"
+        )
+    if len(corpus.languages) > MAX_LANGUAGES:
+        raise CorpusError(
+            f"the corpus has over {MAX_LANGUAGES} labels. Check that its language column is the right one"
+        )
+
+
+def fit(recipe: Recipe, surveys: Sequence[Survey], executor: Executor, seed: int = 0, device: str = "cpu") -> Trained:
+    """Train a pinned recipe on a surveyed corpus."""
+    surveys = _with_speech(surveys)
+    languages = sorted({survey.clip.language for survey in surveys})
+    data = training_data(recipe, surveys, languages, executor, seed, device)
+    surveys = sorted(surveys, key=lambda survey: survey.key)
+    lessons = taught(recipe, data)
+    for system in recipe.systems:
+        system.check(lessons)
+    extract(recipe, lessons)
+    arrays = fit_systems(recipe, lessons)
+    salt = cache.digest(
+        seed, sorted(survey.key for survey in surveys)
+    )  # only a holder of all the audio could predict it
+    summary = Summary(with_clips({label: LanguageData(name_of(label)) for label in languages}, surveys), salt, seed)
+    arrays["seen"] = all_hashes(salt, surveys)
+    if not (validation := recipe.folds and cross_validate(recipe, data, surveys, device)):
+        notes = ["there is too little to hold out, so the probabilities are not calibrated"] * bool(recipe.folds)
+        return Trained(Model(recipe, summary, arrays, device, notes), [], np.zeros((0, len(languages))))
+
+    trials = validation.trials
+    decision, logs = fit_decision(trials, validation.trusted, backend=recipe.backend, refused=recipe.unknown_rate)
+    truth, answers = trials.truth[trials.whole], logs[trials.whole].argmax(axis=1)
+    errors = Counter((languages[t], languages[a]) for t, a in zip(truth, answers, strict=True) if t != a)
+    confused = [(*pair, count) for pair, count in errors.most_common(_CONFUSED_PAIRS)]
+    summary = replace(summary, accuracy=float(np.mean(truth == answers)), confused=confused)
+    model = Model(recipe, summary, arrays | nest("decision", decision.arrays), device)
+    return Trained(model, validation.windows, logs[trials.whole])
+
+
+def train(
+    corpus: CorpusSource,
+    recipe: str | os.PathLike[str] | Recipe = "default",
+    *,
+    settings: Overrides = None,
+    seed: int = 0,
+    label_map: LabelMap = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    device: str = "cpu",
+) -> Model:
+    """Train a model. Its `notes` say what the cheap checks found in the corpus."""
+    if not 0 <= seed < 2**32:
+        raise UsageError(f"the seed is {seed}. Give a whole number from 0 to {2**32 - 1}")
+    chosen, read = load_recipe(recipe, settings), read_corpus(corpus, label_map)
+    require_languages(read)
+    chosen = pinned(chosen)
+    with open_executor(jobs, scheduler) as executor:
+        surveys = survey_all(read.clips, chosen.speech, executor)
+        model = fit(chosen, surveys, executor, seed, device).model
+    model.notes[:0] = [*read.notes, *map(str, cheap_checks(surveys))]
+    return model
+
+
+def add(
+    corpus: CorpusSource,
+    model: Model | str | os.PathLike[str] | None = None,
+    *,
+    extend: bool = False,
+    label_map: LabelMap = None,
+    jobs: int | None = None,
+) -> Model:
+    """A new model that also knows the languages of `corpus`. With `extend`, they may be ones that it has."""
+    old = model if isinstance(model, Model) else load(model)
+    systems = [system for system in old.recipe.systems if isinstance(system, Encoder)]
+    if len(systems) < len(old.recipe.systems) or "decision.backend" in old.arrays:
+        raise ModelError(
+            f"a {old.recipe.name} model cannot learn more, since only encoder models with no back end keep what "
+            "that needs. Train again on all the languages"
+        )
+    read = read_corpus(corpus, label_map)
+    same = {label: found for label in read.languages if (found := match(label, old.languages, variants=False))}
+    if same and not extend:
+        clashes = [f"{label!r} as {own} ({old.summary.languages[own].name})" for label, own in same.items()]
+        raise CorpusError(
+            f"the model already has {listed(clashes)}. If that is the same language, use --extend. If not, give it "
+            "another label"
+        )
+    clips = [replace(clip, language=same.get(clip.language, clip.language)) for clip in read.clips]
+    known = old.summary.languages | {
+        label: LanguageData(name_of(label)) for label in read.languages if label not in same
+    }
+    arrays: Arrays = dict(old.arrays)
+    with open_executor(jobs) as executor:
+        surveys = survey_all(clips, old.recipe.speech, executor)
+        spoken = _with_speech(surveys)
+        data = taught(old.recipe, training_data(old.recipe, spoken, [*known], executor, old.summary.seed, old.device))
+        extract(old.recipe, data)
+        for number, system in enumerate(systems):
+            arrays |= nest(str(number), system.extend(unnest(str(number), arrays), data))
+    arrays["seen"] = np.union1d(arrays["seen"], all_hashes(old.summary.salt, spoken))
+    summary = replace(old.summary, languages=with_clips(known, spoken), accuracy=None, confused=[])
+    return Model(old.recipe, summary, arrays, old.device, [*read.notes, *map(str, cheap_checks(surveys))])
