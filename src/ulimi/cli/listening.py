@@ -1,0 +1,162 @@
+"""The commands that name languages: identify, segment and serve."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+import ulimi
+from ulimi.cli import options, rows
+from ulimi.cli.output import print_json, print_table, printable
+from ulimi.errors import UsageError
+from ulimi.runtime.progress import show_progress, track
+
+if TYPE_CHECKING:
+    from ulimi.audio.decode import Source
+
+_LIVE = "With --live: "
+
+
+def _source(name: str) -> "Source":
+    from ulimi.audio.decode import Upload
+
+    return Upload(sys.stdin.buffer, name) if name == "-" else name
+
+
+def identify(
+    audio: Annotated[list[str], Argument(metavar="AUDIO...", help="Files, folders, or - for standard input.")],
+    model: options.ModelFile = None,
+    languages: options.Languages = None,
+    prior: options.Prior = None,
+    closed_set: options.ClosedSet = False,
+    top: Annotated[int, Option(min=1, metavar="N", help="Languages to show in a table or CSV. JSON has all.")] = 1,
+    form: Annotated[rows.Format | None, Option("--format", case_sensitive=False, help="[default: table]")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here: .csv, or JSON.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Skip the files that the output already has.")] = False,
+    live: Annotated[bool, Option("--live", help="Give verdicts while a pipe is still open.")] = False,
+    rate: Annotated[int | None, Option(metavar="HZ", help=f"{_LIVE}the rate of raw samples.")] = None,
+    encoding: Annotated[Literal["s16le", "mulaw", "alaw"] | None, Option(help=f"{_LIVE}of raw samples.")] = None,
+    target: Annotated[float, Option(help=f"{_LIVE}the probability that makes a verdict final.")] = 0.9,
+    max_speech: Annotated[float, Option(help=f"{_LIVE}decide after this many seconds of speech.")] = 10.0,
+    deadline: Annotated[float, Option(help=f"{_LIVE}decide after this many seconds of audio.")] = 60.0,
+    follow: Annotated[bool, Option("--follow", help=f"{_LIVE}carry on, and report changes of language.")] = False,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    device: options.Device = "cpu",
+) -> None:
+    """Name the language of each recording."""
+    form = form or ("table" if output is None else "csv" if output.suffix.lower() == ".csv" else "json")
+    if live and (len(audio) > 1 or resume):
+        raise UsageError("--live takes one stream, and no --resume. Give - for standard input")
+    if not live and (rate or encoding or follow):
+        raise UsageError("--rate, --encoding and --follow go with --live. Add it")
+    if (resume and not output) or (scheduler and "-" in audio):
+        raise UsageError("--resume needs --output, and --scheduler needs files that its workers can read")
+    if output and output.is_file() and output.stat().st_size and not resume:
+        raise UsageError(f"{output} exists. Add --resume to carry on in it, or choose another name")
+    loaded = ulimi.load(model, device=device)
+    asked: dict[str, Any] = {"languages": languages, "prior": ",".join(prior or []), "closed_set": closed_set}
+    if live:
+        asked |= {"target": target, "max_speech": max_speech, "deadline": deadline, "follow": follow}
+        results: Iterator[ulimi.Result] = _verdicts(loaded, audio[0], rate, encoding, asked)
+    else:
+        loaded.judge(**asked)  # a wrong option must not cost the output's last row
+        skip = rows.resume(output, form) if output and resume and output.exists() else ()
+        results = loaded.identify_all(map(_source, audio), **asked, skip=skip, jobs=jobs, scheduler=scheduler)
+    if not scheduler:
+        loaded.warm_up()
+
+    failed = False
+    with contextlib.ExitStack() as stack:
+        sink = sys.stdout
+        if output:
+            sink = stack.enter_context(output.open("a", 1, "utf-8", "surrogateescape", newline="\n"))
+            stack.enter_context(show_progress())
+        if rows.header(form) and not (output and output.stat().st_size):
+            print(rows.header(form), file=sink)
+        for result in track(results, "Identifying", None):
+            print(rows.line(result, form, top), file=sink)
+            failed |= result.status == "error"
+    raise typer.Exit(int(failed))
+
+
+def _verdicts(
+    model: "ulimi.Model", name: str, rate: int | None, encoding: Any, asked: dict[str, Any]
+) -> "Iterator[ulimi.Verdict]":
+    from ulimi.audio.live import decode_pipe
+    from ulimi.audio.resample import PHONE_RATE, WIDE_RATE
+
+    with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as pipe:
+        raw = (rate or encoding) and not pipe.peek(4).startswith(b"RIFF")
+        stream = model.stream((rate or PHONE_RATE) if raw else WIDE_RATE, encoding=encoding or "s16le", **asked)
+        chunks: Iterator[Any] = iter(lambda: pipe.read1(3200), b"") if raw else decode_pipe(pipe)
+        for verdict in stream.listen(chunks):
+            remark = "changed" if verdict.changed else "final" if verdict.final else "so far"
+            yield replace(verdict, path=name, message=f"{remark}, at {verdict.call_seconds:.1f} s")
+
+
+def segment(
+    audio: Annotated[str, Argument(help="A file, or - for standard input.")],
+    model: options.ModelFile = None,
+    languages: options.Languages = None,
+    prior: options.Prior = None,
+    closed_set: options.ClosedSet = False,
+    form: Annotated[Literal["table", "json", "rttm", "audacity"], Option("--format", case_sensitive=False)] = "table",
+    device: options.Device = "cpu",
+) -> None:
+    """Say which language is spoken when."""
+    loaded = ulimi.load(model, device=device)
+    segments = loaded.segment(_source(audio), languages=languages, prior=",".join(prior or []), closed_set=closed_set)
+    if not segments:
+        print(f"note: {printable(audio)} holds no speech", file=sys.stderr)
+    elif form == "table":
+        cells = (
+            [f"{s.start:.2f}", f"{s.end:.2f}", s.channel, s.language or "unknown", f"{s.probability:.2f}"]
+            for s in segments
+        )
+        print_table([["start", "end", "channel", "language", "probability"], *cells])
+    for each in segments:
+        if form == "json":
+            print_json(asdict(each))
+        elif form == "rttm":
+            print(each.rttm(printable(Path(audio).stem)))
+        elif form == "audacity":
+            print(each.audacity())
+
+
+def serve(
+    model: options.ModelFile = None,
+    host: Annotated[str, Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="N")] = 8000,
+    token: Annotated[str | None, Option(envvar="ULIMI_TOKEN", help="Clients send it as a bearer token.")] = None,
+    allow_host: Annotated[list[str] | None, Option(metavar="NAME", help="A name that a proxy serves this by.")] = None,
+    audiosocket: Annotated[int | None, Option(min=0, max=65535, metavar="PORT", help="For Asterisk.")] = None,
+    allow_peer: Annotated[list[str] | None, Option(metavar="CIDR", help="Who may connect to AudioSocket.")] = None,
+    twilio_url: Annotated[str | None, Option(metavar="URL", help="The wss:// address that Twilio is given.")] = None,
+    twilio_token: Annotated[str | None, Option(envvar="TWILIO_AUTH_TOKEN", help="Checks Twilio's signature.")] = None,
+    webhook: Annotated[str | None, Option(metavar="URL", help="POST each call's final verdict here.")] = None,
+    languages: options.Languages = None,
+    prior: options.Prior = None,
+    closed_set: options.ClosedSet = False,
+    target: Annotated[float, Option(help="The probability that makes a call's verdict final.")] = 0.9,
+    max_speech: Annotated[float, Option(help="Decide after this many seconds of speech.")] = 10.0,
+    deadline: Annotated[float, Option(help="Decide after this many seconds of a call.")] = 60.0,
+    max_streams: Annotated[int | None, Option(min=1, help="Open calls.  [default: 32 for each core]")] = None,
+    max_upload_mb: Annotated[float, Option(min=0.001)] = 200.0,
+    max_audio_seconds: Annotated[float, Option(min=1, help="Of one upload or one call.")] = 4 * 3600.0,
+    idle_seconds: Annotated[
+        float, Option(min=0.1, help="A client that sends nothing for this long is dropped.")
+    ] = 15.0,
+    jobs: options.Jobs = None,
+    device: options.Device = "cpu",
+) -> None:
+    """Serve HTTP, WebSocket, Twilio and Asterisk, and a web page."""
+    given = {name: value for name, value in locals().items() if value is not None and name not in ("model", "device")}
+    from ulimi.server import run
+
+    run(ulimi.load(model, device=device), **given | {"prior": ",".join(prior or [])})

@@ -1,0 +1,29 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+Corpora = Annotated[
+    list[Path],
+    Argument(metavar="CORPUS...", help="A folder of languages, a table, Common Voice, Kaldi or NeMo.", readable=False),
+]
+ModelFile = Annotated[
+    Path | None, Option("--model", "-m", metavar="MODEL", help="A model file.  [default: built in]", readable=False)
+]
+OutputModel = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")]
+OutputFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write into.")]
+Languages = Annotated[str | None, Option(metavar="sw,en", help="The only candidates; other speech is unknown.")]
+Prior = Annotated[
+    list[str] | None, Option(metavar="en=0.6", help="A language's share of the calls; the others divide the rest.")
+]
+ClosedSet = Annotated[bool, Option("--closed-set", help="The speech is sure to be a candidate: never say unknown.")]
+LabelMap = Annotated[Path | None, Option(metavar="FILE", help="A table with from and to columns, to rename labels.")]
+Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe.")]
+Jobs = Annotated[
+    int | None, Option("--jobs", "-j", min=1, max=4096, metavar="N", help="Threads.  [default: all cores]")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+Device = Annotated[Literal["cpu", "cuda", "coreml", "directml"], Option(help="Where the encoder runs.")]
+TableOrJson = Annotated[Literal["table", "json"], Option("--format", case_sensitive=False)]

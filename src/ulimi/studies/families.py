@@ -1,0 +1,32 @@
+"""How often the right family of languages was named (thesis table 5.7)."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from ulimi.corpus.tables import read_pairs
+from ulimi.languages import family_of, match
+
+FamilySource = Mapping[str, str] | str | os.PathLike[str] | None
+
+
+def families_of(labels: Iterable[str], source: FamilySource = None) -> dict[str, str]:
+    """The user's families come first. A language with no known family is one by itself."""
+    if isinstance(source, str | os.PathLike):
+        source = read_pairs(Path(source), ("language", "language lang label"), ("family", "family group"))
+    given = dict(source or {})
+    return {label: given.get(match(label, [*given]) or "") or family_of(label) or label for label in labels}
+
+
+def family_accuracy(
+    confusion: Mapping[str, Mapping[str, int]], families: Mapping[str, str]
+) -> dict[str, tuple[int, int, int]]:
+    """For each family: its clips, those given their own language, and those given any language of the family."""
+    clips, exact, near = Counter[str](), Counter[str](), Counter[str]()
+    for truth, answers in confusion.items():
+        for answer, count in answers.items():
+            clips[families[truth]] += count
+            exact[families[truth]] += count * (answer == truth)
+            near[families[truth]] += count * (families.get(answer) == families[truth])
+    return {family: (clips[family], exact[family], near[family]) for family in sorted(clips)}
