@@ -58,6 +58,11 @@ class Panel:
         features = zip(*load_features(pieces, self._streams, self.device), strict=True)
         return [self._evidence(rows, piece.seconds) for rows, piece in zip(features, pieces, strict=True)]
 
+    def rehearse(self) -> Floats:
+        """Log probabilities for made-up features. Arrays that do not fit together raise NumPy's errors here."""
+        rows = {each.stream: each.dummy_rows(unnest(str(n), self.arrays)) for n, each in enumerate(self.recipe.systems)}
+        return self.weigh(self._evidence([rows[stream] for stream in self._streams], 1.0))[0]
+
     def scores(self, evidence: Sequence[Evidence]) -> Scores:
         each = [scorer.scores(np.stack([one.parts[n] for one in evidence])) for n, scorer in enumerate(self._scorers)]
         return Scores(np.hstack([one.opinions for one in each]), np.hstack([one.cues for one in each]))

@@ -43,6 +43,11 @@ def code_of(label: str) -> str | None:
     return _SAME.get(base, base) + dash + rest
 
 
+def base_code(label: str) -> str:
+    """The code with no region or script; empty for a label that has none."""
+    return (code_of(label) or "").partition("-")[0]
+
+
 def name_of(label: str) -> str:
     """The English name for a code, and the label itself otherwise."""
     import langcodes
@@ -84,4 +89,4 @@ def _families() -> dict[str, str]:
 
 
 def family_of(label: str) -> str | None:
-    return _families().get((code_of(label) or "").partition("-")[0])
+    return _families().get(base_code(label))

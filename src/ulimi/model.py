@@ -8,6 +8,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from pydantic import TypeAdapter
+
 from ulimi import identifying, modelfile, segmenting
 from ulimi.arrays import Arrays
 from ulimi.audio.decode import Source
@@ -16,11 +19,11 @@ from ulimi.audio.telephone import Encoding
 from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
 from ulimi.corpus.survey import Survey, survey_all
 from ulimi.decision.candidates import Candidates, Languages, Prior
-from ulimi.errors import RecipeError, UsageError
+from ulimi.errors import UsageError
 from ulimi.evaluation import Evaluation, run_trials
 from ulimi.features.streams import Whisper
 from ulimi.judging import Judge, Panel
-from ulimi.provenance import LanguageData, Summary
+from ulimi.provenance import Summary
 from ulimi.recipes import Recipe
 from ulimi.results import Result, Segment
 from ulimi.runtime.executor import Executor, open_executor
@@ -175,11 +178,15 @@ def load(path: str | os.PathLike[str] | None = None, *, device: str = "cpu") -> 
     about, arrays = modelfile.read(file)
     try:
         training = about["training"]
-        languages = {label: LanguageData(**training["languages"][label]) for label in about["languages"]}
-        summary = Summary(**training | {"languages": languages, "confused": [*map(tuple, training["confused"])]})
-        return Model(validate(Recipe, about["recipe"], str(file)), summary, arrays, device)
-    except (KeyError, TypeError, ValueError, IndexError, RecipeError) as error:
+        ordered = {label: training["languages"][label] for label in about["languages"]}
+        summary = TypeAdapter(Summary).validate_python(training | {"languages": ordered})
+        model = Model(validate(Recipe, about["recipe"], str(file)), summary, arrays, device)
+        logs = model.judge().panel.rehearse()
+        if logs.shape != (len(ordered),) or not np.isfinite(logs).all() or arrays["seen"].ndim != 1:
+            raise modelfile.damaged(file)
+    except (KeyError, TypeError, ValueError, IndexError, ZeroDivisionError) as error:
         raise modelfile.damaged(file) from error
+    return model
 
 
 @functools.cache

@@ -74,7 +74,8 @@ def toml_text(name: str | os.PathLike[str], package: str) -> str:
 
 
 def read_toml(name: str | os.PathLike[str], package: str) -> dict[str, Any]:
+    text = toml_text(name, package)
     try:
-        return tomllib.loads(toml_text(name, package))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise RecipeError(f"{name} is not valid TOML: {error}. Correct that line") from None

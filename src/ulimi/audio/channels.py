@@ -8,6 +8,7 @@ from ulimi.audio.decode import Audio
 FRAME_SECONDS = 0.1
 ACTIVE_DB = 20.0  # a channel is active within this much of its own peak
 SWING_DB = 18.0  # two microphones on one talker keep a steadier balance than this
+SILENT_DB = 60.0  # below the loudest channel
 _EDGE_FRAMES = 3  # so that a click on one side is no talker
 
 
@@ -31,7 +32,8 @@ def distinct_channels(audio: Audio, start: float = 0.0, end: float | None = None
     peaks = np.sort(levels, axis=1)[:, -_EDGE_FRAMES]
     kept: list[int] = []
     for channel in np.argsort(-peaks, kind="stable"):
-        if all(_swing(levels[[channel, other]], peaks[[channel, other]]) > SWING_DB for other in kept):
+        silent = peaks[channel] < peaks.max() - SILENT_DB
+        if not silent and all(_swing(levels[[channel, other]], peaks[[channel, other]]) > SWING_DB for other in kept):
             kept.append(int(channel))
     return sorted(kept)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ulimi.arrays import Floats, Ints, log_softmax, log_sum_exp
+from ulimi.decision.unknown import SURELY_KNOWN
 from ulimi.errors import UsageError
 from ulimi.languages import match
 from ulimi.settings import suggest
@@ -65,7 +66,7 @@ class Candidates:
         """
         inside, outside = logs[..., self.places], np.delete(logs, self.places, axis=-1)
         if self.closed:
-            known = np.full_like(known, 20.0)
+            known = np.full_like(known, SURELY_KNOWN)
         elif outside.size:
             lead = log_sum_exp(inside) - log_sum_exp(outside) + np.log(outside.shape[-1] / inside.shape[-1])
             known = np.minimum(known, lead)

@@ -8,7 +8,7 @@ import numpy as np
 from ulimi.arrays import Arrays, Floats, Ints, Mask, log_softmax
 from ulimi.decision.backend import apply_backend, fit_backend
 from ulimi.decision.calibration import fit_weights, fuse
-from ulimi.decision.unknown import fit_unknown, known_odds
+from ulimi.decision.unknown import SURELY_KNOWN, fit_unknown, known_odds
 
 _FEWEST_FOR_UNKNOWN = 10  # windows; from fewer, a threshold would be a guess
 
@@ -36,7 +36,7 @@ class Trials:
 @dataclass(frozen=True)
 class Decision:
     arrays: Arrays
-    """Any of `backend`, `weights` and `unknown`. With none, the opinions are added up as they are."""
+    """Any of `backend`, `weights`, `unknown` and `offsets`. With none, the opinions are added up as they are."""
 
     def weigh(self, opinions: Floats, cues: Floats, seconds: Floats) -> tuple[Floats, Floats]:
         """Log probabilities (trials, languages), and the log odds that each trial's language is one of them."""
@@ -46,9 +46,12 @@ class Decision:
             logs = fuse(opinions, seconds, self.arrays["weights"])
         else:
             logs = log_softmax(opinions.sum(axis=1, dtype=np.float64))
-        if "unknown" not in self.arrays:
-            return logs, np.full(len(logs), 20.0)
-        return logs, known_odds(logs, cues, seconds, self.arrays["unknown"])
+        known = np.full(len(logs), SURELY_KNOWN)
+        if "unknown" in self.arrays:
+            known = known_odds(logs, cues, seconds, self.arrays["unknown"])
+        if (offsets := self.arrays.get("offsets")) is not None:  # languages that were added later have none
+            logs = log_softmax(logs + np.pad(offsets, (0, logs.shape[1] - len(offsets))))
+        return logs, known
 
 
 def fit_decision(trials: Trials, trusted: Mask, *, backend: bool, refused: float) -> tuple[Decision, Floats]:

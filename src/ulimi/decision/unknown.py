@@ -5,6 +5,7 @@ import numpy as np
 from ulimi.arrays import Floats, Ints, log_sum_exp
 from ulimi.decision.calibration import maturity
 
+SURELY_KNOWN = 20.0  # log odds
 _HIGHEST_THRESHOLD = 1.5  # log odds; where strangers are easy to tell, fewer known clips need to be refused
 
 

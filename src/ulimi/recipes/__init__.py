@@ -77,7 +77,7 @@ def _parse(assignment: str) -> tuple[str, Any]:
     key, equals, text = assignment.partition("=")
     if not equals:
         raise RecipeError(f"the setting {assignment!r} has no value. Write it as key=value")
-    with contextlib.suppress(tomllib.TOMLDecodeError, RecursionError):
+    with contextlib.suppress(ValueError, RecursionError):
         return key.strip(), tomllib.loads(f"value = {text}")["value"]
     return key.strip(), text.strip()
 

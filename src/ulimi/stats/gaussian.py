@@ -8,6 +8,7 @@ import numpy as np
 from ulimi.arrays import Floats
 
 _BATCH_ROWS = 4096
+_MOST_ERROR = 0.3
 _MOST_SHARE = 3.0  # times the median class: the most that one class weighs in the covariance
 
 
@@ -81,6 +82,17 @@ class Classes:
         slopes = self.solve(means - centre, shrinkage)
         slopes /= np.sqrt((slopes * (means - centre)).sum(axis=1, keepdims=True) + 1e-12)
         return np.column_stack([slopes, -(slopes * centre).sum(axis=1)]).astype(np.float32)
+
+
+def even_out(directions: Floats, means: Floats, errors: Floats) -> Floats:
+    """`directions` from the centre of `means`, with a bias taken out that works against classes with little data.
+
+    A mean's own error, whose expected square is in `errors`, also drags the centre toward it and so away from
+    that class's new rows. It is believed to be at most a part of the mean's whole distance.
+    """
+    reach, classes = np.diagonal(project(means, directions)), len(means)
+    errors = np.minimum(errors, _MOST_ERROR * (reach * classes / (classes - 1)) ** 2)
+    return np.column_stack([directions[:, :-1], directions[:, -1] + (errors - errors.mean()) / classes / (reach + 1e-9)])
 
 
 def project(rows: Floats, linear: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from ulimi.arrays import Arrays, Floats
+from ulimi.audio.resample import WIDE_RATE
 from ulimi.features.streams import Cepstra, Prosody, Stream
 from ulimi.settings import Settings
 from ulimi.systems.data import TrainingData
@@ -53,6 +54,11 @@ class System(Settings):
 
     def scorer(self, arrays: Arrays) -> Scorer:
         raise NotImplementedError
+
+    def dummy_rows(self, arrays: Arrays) -> Floats:
+        """Features of the right shape, made with no download, for checking that saved arrays fit together."""
+        noise = np.random.default_rng(0).standard_normal(WIDE_RATE // 5, np.float32)
+        return self.stream.extract(noise, np.ones(5, bool)).astype(np.float32)
 
 
 class FrameSystem(System):

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -88,6 +89,13 @@ class TrainingData:
         """Of pieces in each language."""
         sizes = [len(shard.pieces) for shard in self.shards]
         return np.bincount([shard.language for shard in self.shards], sizes, len(self.languages)).astype(float)
+
+    def voices(self) -> Floats:
+        """How many speakers each language has, in effect: one who gives most of its speech counts for nearly all."""
+        sizes: list[Counter[tuple[str, str]]] = [Counter() for _ in self.languages]
+        for shard in self.shards:
+            sizes[shard.language].update(piece.clip.group for piece in shard.pieces)
+        return np.array([each.total() ** 2 / max(sum(size**2 for size in each.values()), 1) for each in sizes])
 
     def thinned(self, seconds: float) -> "TrainingData":
         """At most about `seconds` of each language: a window from each speaker in turn."""

@@ -1,5 +1,6 @@
 """Whisper's embedding under a Gaussian classifier, with Whisper's own opinion beside it."""
 
+import functools
 from collections.abc import Sequence
 from importlib import resources
 from typing import Literal, Self
@@ -10,17 +11,15 @@ from pydantic import Field
 
 from ulimi.arrays import Arrays, Floats, log_sum_exp
 from ulimi.features.streams import Embedding, Stream
-from ulimi.languages import code_of
-from ulimi.stats.gaussian import Classes, project
+from ulimi.languages import base_code
+from ulimi.stats.gaussian import Classes, even_out, project
 from ulimi.systems.base import Scorer, Scores, System
 from ulimi.systems.data import TrainingData
 
-_FLOOR_LOG = -12.0  # below this, Whisper's log probabilities say nothing more
-_UNHEARD_LOG = -3.0  # stands in for Whisper's opinion of a language that it lacks
-
-
-def _base_code(label: str) -> str:
-    return (code_of(label) or "").partition("-")[0]
+_FLOOR_LOG = -9.0  # below this, Whisper's log probabilities say nothing more
+_VOICE_ERROR = 0.4  # for each dimension: the squared error of a mean from one voice, as measured on Common Voice
+_NEUTRAL_LOG = -2.0  # above this they count for a language, and below it against
+_UNTESTED_TRUST = 0.3
 
 
 def _moments(sequences: list[Floats]) -> Floats:
@@ -35,11 +34,24 @@ def _load_classes(arrays: Arrays) -> Classes:
     return Classes(arrays["counts"], arrays["sums"].astype(np.float64), covariance, float(arrays["weight"][0]))
 
 
+def _replies(heads: int, sequences: list[Floats]) -> Floats:
+    return np.exp(np.concatenate(sequences)[:, -1 - heads : -1]).sum(axis=0, dtype=np.float64)
+
+
 class _EncoderScorer:
+    """Three opinions: the classifier's, Whisper's own, and what Whisper's answer usually means."""
+
     def __init__(self, arrays: Arrays) -> None:
         self._centre, self._scale, self._heads = arrays["centre"], arrays["scale"], arrays["heads"]
         self._classifier, self._world = arrays["classifier"], arrays["world"].astype(np.float32)
-        self._untrained = arrays["counts"] == 0
+        self._untrained = untrained = arrays["counts"] == 0
+        # How Whisper answers each language. A language with no data is taken to be one that it knows a little.
+        replies = arrays["replies"] / np.maximum(arrays["counts"], 1)[:, None]
+        usual, own = replies[~untrained].mean(axis=0), np.arange(replies.shape[1]) == self._heads[:, None]
+        replies[untrained] = _UNTESTED_TRUST * own[untrained] + (1 - _UNTESTED_TRUST) * usual
+        self._trust = (replies * own).sum(axis=1)
+        smoothed = 0.95 * replies + 0.05 * usual + 1e-3 / len(usual)
+        self._meanings = smoothed / smoothed.mean(axis=0)
 
     def evidence(self, rows: Floats) -> Floats:
         """The row, weighted by its speech, which is its last column."""
@@ -48,18 +60,18 @@ class _EncoderScorer:
     def scores(self, evidence: Floats) -> Scores:
         rows = evidence[:, :-1] / evidence[:, -1:]
         vectors, logs = (rows[:, : len(self._centre)] - self._centre) / self._scale, rows[:, len(self._centre) :]
-        logs, unheard, untrained = np.maximum(logs, _FLOOR_LOG), self._heads < 0, self._untrained
-        learnt = project(vectors, self._classifier) * ~untrained
-        head = np.where(unheard, _UNHEARD_LOG, logs[:, self._heads])
-        surest = logs.max(axis=1, keepdims=True)
-        # A language that lacks one source leans harder on the other, and has an offset. Weights cannot be
-        # negative, so each offset comes with both signs.
-        opinions = [learnt, head, learnt * unheard, head * untrained, -surest * unheard]
-        opinions += [sign * lacking for lacking in (unheard, untrained) for sign in (1.0, -1.0)]
+        unheard, untrained = self._heads < 0, self._untrained
+        head = np.maximum(logs, _FLOOR_LOG)[:, self._heads] * ~unheard
+        learnt = project(vectors, self._classifier)
+        # With no data, a language stands just behind the classifier's favourite, as far as Whisper backs it.
+        learnt = np.where(untrained, learnt[:, ~untrained].max(axis=1, keepdims=True) - 1 + head / 2, learnt)
+        # Whisper's doubt counts against a language only as far as Whisper knows that language.
+        opinions = [learnt, self._trust * (head - _NEUTRAL_LOG), np.log(np.exp(logs) @ self._meanings.T + 1e-9)]
 
         own, others = np.split(project(vectors, self._world), [len(unheard)], axis=1)
         rivals = log_sum_exp(others)[:, None] if others.size else 0.0
-        cues = [own * ~untrained, rivals, head, np.exp(head), unheard, surest * unheard, untrained]
+        surest = logs.max(axis=1, keepdims=True)
+        cues = [np.where(untrained, learnt, own), rivals, opinions[1], (1 - self._trust) * surest, self._trust]
         return Scores(*(np.stack(np.broadcast_arrays(*each), axis=1, dtype=np.float32) for each in (opinions, cues)))
 
 
@@ -85,16 +97,25 @@ class Encoder(System):
         count, sums, squares = data.total(_moments, self.stream)[:, : -1 - len(self.features.open().languages)]
         centre, scale = sums / count, np.sqrt(np.maximum(squares / count - (sums / count) ** 2, 1e-6))
         standardiser: Arrays = {"centre": centre.astype(np.float32), "scale": scale.astype(np.float32)}
-        return self._finish(standardiser, self._classes(standardiser, data), data.languages)
+        # Voices are counted in the whole corpus: in a fold, a missing voice would give away who is being tested.
+        kept = standardiser | {"voices": data.unlabelled.voices(), "replies": self._replies(data)}
+        return self._finish(kept, self._classes(standardiser, data), data.languages)
 
     def extend(self, arrays: Arrays, data: TrainingData) -> Arrays:
         """Add `data`, whose languages start with those of `arrays`. The standardiser stays as it is."""
-        old, added = _load_classes(arrays), len(data.languages) - len(arrays["counts"])
-        old = Classes(
-            np.pad(old.counts, (0, added)), np.pad(old.sums, [(0, added), (0, 0)]), old.covariance, old.weight
-        )
-        standardiser = {name: arrays[name] for name in ("centre", "scale")}
-        return self._finish(standardiser, old + self._classes(standardiser, data), data.languages)
+        grown = dict(arrays)
+        for name in ("counts", "sums", "voices", "replies"):
+            blank = np.zeros((len(data.languages) - len(arrays[name]), *arrays[name].shape[1:]))
+            grown[name] = np.concatenate([arrays[name], blank])
+        kept = arrays | {"voices": grown["voices"] + data.voices(), "replies": grown["replies"] + self._replies(data)}
+        return self._finish(kept, _load_classes(grown) + self._classes(arrays, data), data.languages)
+
+    def _replies(self, data: TrainingData) -> Floats:
+        """Whisper's probabilities, summed for each language."""
+        totals = np.zeros((len(data.languages), len(self.features.open().languages)))
+        for shard, replies in data.map(functools.partial(_replies, totals.shape[1]), self.stream):
+            totals[shard.language] += replies
+        return totals
 
     def _classes(self, standardiser: Arrays, data: TrainingData) -> Classes:
         centre, scale = standardiser["centre"], standardiser["scale"]
@@ -102,21 +123,24 @@ class Encoder(System):
         blocks = ((shard.language, (rows[:, : len(centre)] - centre) / scale) for shard, rows in found)
         return Classes.gather(blocks, data.counts(), len(centre))
 
-    def _finish(self, standardiser: Arrays, classes: Classes, languages: Sequence[str]) -> Arrays:
-        codes, whispers = [_base_code(label) for label in languages], [*map(_base_code, self.features.open().languages)]
-        others = (self._background(codes, len(classes.centre)) - standardiser["centre"]) / standardiser["scale"]
+    def _finish(self, kept: Arrays, classes: Classes, languages: Sequence[str]) -> Arrays:
+        codes, whispers = [base_code(label) for label in languages], [*map(base_code, self.features.open().languages)]
+        others = (self._background(codes, len(classes.centre)) - kept["centre"]) / kept["scale"]
         everyone = np.vstack([classes.means, others])
         world_centre = np.vstack([classes.means[classes.counts > 0], others]).mean(axis=0)
         # Between the model's languages, for naming one; and against the whole world, for telling strangers.
         centres = np.repeat([classes.centre, world_centre], [len(codes), len(everyone)], axis=0)
         directions = classes.directions(np.vstack([classes.means, everyone]), centres, self.shrinkage)
-        return standardiser | {
+        classifier, trained = directions[: len(codes)], classes.counts > 0
+        errors = _VOICE_ERROR * len(classes.centre) / np.maximum(kept["voices"][trained], 1)
+        classifier[trained] = even_out(classifier[trained], classes.means[trained], errors)
+        return kept | {
             "counts": classes.counts,
             "sums": classes.sums.astype(np.float32),
             "covariance": classes.covariance[np.triu_indices(len(classes.covariance))].astype(np.float16),
             "weight": np.array([classes.weight]),
             "heads": np.array([whispers.index(code) if code in whispers else -1 for code in codes]),
-            "classifier": directions[: len(codes)],
+            "classifier": classifier,
             "world": directions[len(codes) :].astype(np.float16),
         }
 
@@ -124,8 +148,11 @@ class Encoder(System):
         """Mean embeddings of languages that the model lacks. They ship for Whisper tiny, base and small."""
         shipped = resources.files("ulimi") / "data" / "background" / f"{self.features.revision[-12:]}.safetensors"
         means = safetensors.numpy.load(shipped.read_bytes()) if self.background and shipped.is_file() else {}
-        unwanted = {*own, *map(_base_code, self.background_without)}
+        unwanted = {*own, *map(base_code, self.background_without)}
         return np.array([means[code] for code in sorted(means.keys() - unwanted)], np.float64).reshape(-1, dimensions)
 
     def scorer(self, arrays: Arrays) -> Scorer:
         return _EncoderScorer(arrays)
+
+    def dummy_rows(self, arrays: Arrays) -> Floats:
+        return np.ones((1, len(arrays["centre"]) + arrays["replies"].shape[1] + 1), np.float32)

@@ -63,3 +63,6 @@ class Units(System):
 
     def scorer(self, arrays: Arrays) -> Scorer:
         return BigramScorer(self._recognisers(arrays["centres"]), arrays["bigrams"])
+
+    def dummy_rows(self, arrays: Arrays) -> Floats:
+        return np.ones((10, self.features.dimensions), np.float32)

@@ -1,0 +1,70 @@
+"""Rebuild src/ulimi/data/builtin.ulimi.
+
+    python scripts/build_builtin_model.py CORPUS_FOLDER
+
+CORPUS_FOLDER holds commonvoice-train.tsv and fleurs.tsv. Minutes from one corpus teach that corpus as much as the
+language, so the decision layer is fitted across corpora: a classifier trained on one is tested on the other.
+That sets its confidence and its threshold for strangers. The balance of its opinions and the lean toward widely
+spoken languages were chosen on held-out Common Voice speakers and on vox14-train, which it does not train on.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import langcodes
+import numpy as np
+
+import ulimi
+from ulimi.arrays import nest
+from ulimi.corpus.survey import survey_all
+from ulimi.decision.layer import Trials, fit_decision
+from ulimi.judging import Panel
+from ulimi.languages import code_of, name_of
+from ulimi.provenance import LanguageData, Summary, all_hashes, with_clips
+from ulimi.runtime.executor import open_executor
+from ulimi.training import extract, pinned, training_data
+from ulimi.validating import fit_systems, score_trials
+
+OUTPUT = Path(__file__).parents[1] / "src/ulimi/data/builtin.ulimi"
+SETTINGS = {
+    "name": "built-in",
+    "description": "Whisper base, with a classifier trained on Common Voice and FLEURS and calibrated across them.",
+    "background": False,  # it has every language of the background
+    "unknown_rate": 0.03,
+}
+SOURCES = "Mozilla Common Voice 6.1 (CC0), Google FLEURS (CC BY 4.0), OpenAI Whisper (MIT)"
+BALANCE = np.array([1, 0.9, 0.35])  # of the encoder system's three opinions
+LEAN, FEWEST_SPEAKERS = 0.2, 300_000  # a language's prior is its number of speakers, by CLDR, to this power
+SALT = "built-in"  # the sources are public, so there is nothing to hide
+
+
+def build(folder):
+    recipe = pinned(ulimi.load_recipe("default", SETTINGS))
+    corpora = [ulimi.read_corpus(folder / name) for name in ("commonvoice-train.tsv", "fleurs.tsv")]
+    whispers = {code_of(code) for code in recipe.systems[0].stream.open().languages}
+    languages = sorted(whispers.union(*(corpus.languages for corpus in corpora)))
+    with open_executor() as executor:
+        surveys = [each for corpus in corpora for each in survey_all(corpus.clips, recipe.speech, executor) if each.places]
+        data = training_data(recipe, surveys, languages, executor, 0, "cpu")
+        extract(recipe, data)
+        parts = []
+        for fold, (taught, tested) in enumerate([corpora, corpora[::-1]]):
+            clips, answerable = set(taught.clips), whispers | set(taught.languages)
+            panel = Panel(recipe, fit_systems(recipe, data.part(lambda piece, own=clips: piece.clip in own)))
+            held = {clip for clip in tested.clips if clip.language in answerable}
+            parts.append(score_trials(panel, data.part(lambda piece, own=held: piece.clip in own), fold))
+        arrays = fit_systems(recipe, data)
+    trials = Trials.join(parts)
+    trials = replace(trials, opinions=(BALANCE @ trials.opinions)[:, None])
+    decision, _ = fit_decision(trials, np.ones(len(trials.truth), bool), backend=False, refused=recipe.unknown_rate)
+    speakers = np.log([max(langcodes.get(label).speaking_population(), FEWEST_SPEAKERS) for label in languages])
+    decision.arrays["weights"] = np.outer(BALANCE, decision.arrays["weights"])
+    decision.arrays["offsets"] = LEAN * (speakers - np.median(speakers))
+    known = with_clips({label: LanguageData(name_of(label)) for label in languages}, surveys)
+    arrays |= nest("decision", decision.arrays) | {"seen": all_hashes(SALT, surveys)}
+    return ulimi.Model(recipe, Summary(known, SALT, sources=SOURCES), arrays)
+
+
+if __name__ == "__main__":
+    build(Path(sys.argv[1])).save(OUTPUT)

@@ -1,0 +1,144 @@
+import contextlib
+import errno
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import TEST, TRAIN, run
+
+import ulimi
+from ulimi.runtime import cache
+from ulimi.runtime.executor import open_executor
+from ulimi.runtime.files import file_name, plain_cell, safe_cell
+from ulimi.stats import em
+from ulimi.systems import data
+
+
+def test_the_cache_keeps_to_its_cap_and_ignores_damage(tmp_path, monkeypatch):
+    monkeypatch.setenv("ULIMI_CACHE", str(tmp_path))
+    monkeypatch.setenv("ULIMI_CACHE_GB", "0.001")
+    for number in range(40):
+        cache.put(cache.digest(number), {"x": np.zeros(10_000)})
+    assert sum(path.stat().st_size for path in tmp_path.glob("arrays/*/*")) <= 1_000_000
+    assert cache.get(cache.digest(39))["x"].shape == (10_000,)
+    next(tmp_path.rglob(cache.digest(39))).write_bytes(b"half")
+    assert cache.remember(cache.digest(39), lambda: {"x": np.ones(1)})["x"] == 1
+
+
+def test_a_full_disk_damages_nothing(model, tmp_path, monkeypatch):
+    monkeypatch.setenv("ULIMI_CACHE", str(tmp_path / "cache"))
+    model.save(path := tmp_path / "model.ulimi")
+    before, write = path.read_bytes(), Path.write_bytes
+
+    def half(path, content):
+        write(path, content[: len(content) // 2])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", half)
+    trained = ulimi.train(TRAIN, "gmm", settings={"components": 2, "telephone": False, "folds": 0})
+    with pytest.raises(ulimi.UlimiError, match="No space"):
+        trained.save(path)
+    assert [each for each in tmp_path.rglob("*") if each.is_file()] == [path]
+    assert path.read_bytes() == before
+
+
+def test_a_home_that_cannot_be_written_still_works(model_file, tmp_path):
+    (tmp_path / "file").touch()
+    env = os.environ | {"ULIMI_CACHE": str(tmp_path / "file/cache")}
+    assert "Accuracy" in run("evaluate", TEST, "-m", model_file, env=env).stdout
+
+
+def test_killed_training_resumes_from_its_last_stage(monkeypatch):
+    sizes, refine = [], em.refine
+
+    def dying(mixtures, *rest):
+        sizes.append(len(mixtures[0]))
+        if sizes == [1, 2, 4]:
+            raise KeyboardInterrupt
+        return refine(mixtures, *rest)
+
+    monkeypatch.setattr(em, "refine", dying)
+    settings = {"components": 8, "folds": 0, "iterations": 3}
+    with pytest.raises(KeyboardInterrupt):
+        ulimi.train(TRAIN, "gmm", settings=settings)
+    ulimi.train(TRAIN, "gmm", settings=settings)
+    assert sizes == [1, 2, 4, 4, 8]
+
+
+def test_threads_take_items_only_as_they_need_them():
+    items = iter(range(10**6))
+    with open_executor(2) as executor:
+        assert next(executor.map(abs, items)) == 0
+    assert next(items) < 20
+
+
+def test_text_stays_text_and_names_stay_inside():
+    for text in ("=cmd()", "'=x", " @x", "-1.wav", "plain"):
+        assert plain_cell(safe_cell(text)) == text
+        assert safe_cell(text)[0] in "'p"
+    names = [file_name(label) for label in ("../x", "..\\x", "..", "CON", "x", "हिन्दी")]
+    assert len(set(names)) == 6
+    assert names[4:] == ["x", "हिन्दी"]
+    assert not set("".join(names)) & set("./\\")
+
+
+@contextlib.contextmanager
+def cluster(folder):
+    """A real scheduler and two worker processes, each with a cache of its own."""
+    pytest.importorskip("distributed")
+    common = [
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--scheduler-file",
+        folder / "s",
+    ]
+    roles = [["dask_scheduler", "--port", "0"], *[["dask_worker", "--nthreads", "1", "--no-nanny"]] * 2]
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-m", f"distributed.cli.{role}", *options, *common],
+            env=os.environ | {"ULIMI_CACHE": str(folder / f"cache{number}")},
+            stderr=subprocess.DEVNULL,
+        )
+        for number, (role, *options) in enumerate(roles)
+    ]
+    try:
+        from distributed import Client
+
+        with Client(scheduler_file=str(folder / "s"), timeout=60) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield json.loads((folder / "s").read_text())["address"], processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_cluster_gives_the_local_model_even_when_a_worker_is_killed(tmp_path, monkeypatch):
+    settings = {"components": 8, "folds": 2}
+    monkeypatch.setattr(data, "_SHARD_SECONDS", (30, 30))
+    local = ulimi.train(TRAIN, "gmm", settings=settings)
+    monkeypatch.setenv("ULIMI_CACHE", str(tmp_path / "driver"))  # or it would find the local run's stages
+    with cluster(tmp_path) as (address, workers):
+        real_map, passes = data.TrainingData.map, []
+
+        def killing(*arguments):
+            passes.append(arguments)
+            for outcome in real_map(*arguments):
+                yield outcome
+                if len(passes) == 5:
+                    workers[0].kill()
+
+        monkeypatch.setattr(data.TrainingData, "map", killing)
+        remote = ulimi.train(TRAIN, "gmm", settings=settings, scheduler=address)
+        assert workers[0].poll() is not None
+        assert [*remote.identify_all(TEST, scheduler=address)] == [*remote.identify_all(TEST)]
+    for name, array in local.arrays.items():
+        np.testing.assert_allclose(remote.arrays[name], array, rtol=1e-5, atol=1e-7)
+    assert not any(b'"rows"' in path.read_bytes()[:200] for path in tmp_path.glob("driver/arrays/*/*"))
