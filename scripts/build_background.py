@@ -18,7 +18,7 @@ from ulimi.runtime.executor import open_executor
 from ulimi.training import pinned, training_data
 
 FOLDER = Path(__file__).parents[1] / "src/ulimi/data/background"
-SECONDS = 40  # of each language, and as much again through a telephone line
+SECONDS = 25  # of each language, and as much again through a telephone line
 
 corpus = ulimi.read_corpus(Path(sys.argv[1]) / "fleurs.tsv")
 for name in sys.argv[2:] or ["fast", "default", "accurate"]:

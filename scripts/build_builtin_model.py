@@ -16,7 +16,7 @@ import langcodes
 import numpy as np
 
 import ulimi
-from ulimi.arrays import nest
+from ulimi.arrays import nest, unnest
 from ulimi.corpus.survey import survey_all
 from ulimi.decision.layer import Trials, fit_decision
 from ulimi.judging import Panel
@@ -24,19 +24,35 @@ from ulimi.languages import code_of, name_of
 from ulimi.provenance import LanguageData, Summary, all_hashes, with_clips
 from ulimi.runtime.executor import open_executor
 from ulimi.training import extract, pinned, training_data
-from ulimi.validating import fit_systems, score_trials
+from ulimi.validating import fit_systems, score_trials, taught
 
 OUTPUT = Path(__file__).parents[1] / "src/ulimi/data/builtin.ulimi"
 SETTINGS = {
     "name": "built-in",
     "description": "Whisper base, with a classifier trained on Common Voice and FLEURS and calibrated across them.",
     "background": False,  # it has every language of the background
+    "excerpts": False,
+    "shrinkage": 0.15,
+    "distance_penalty": 0.1,
     "unknown_rate": 0.03,
 }
 SOURCES = "Mozilla Common Voice 6.1 (CC0), Google FLEURS (CC BY 4.0), OpenAI Whisper (MIT)"
-BALANCE = np.array([1, 0.9, 0.35])  # of the encoder system's three opinions
+BALANCE = np.array([1, 0.9, 0.4])  # of the encoder system's three opinions
 LEAN, FEWEST_SPEAKERS = 0.2, 300_000  # a language's prior is its number of speakers, by CLDR, to this power
+TRIAL_SECONDS = 40  # of each language
 SALT = "built-in"  # the sources are public, so there is nothing to hide
+
+
+def corpus_shifts(data, stream, first_corpus):
+    """Moves that give every language the same blend of the two corpora, measured on those that both have."""
+    parts = [data.part(lambda piece, first=first: (piece.clip in first_corpus) == first) for first in (True, False)]
+    means = [
+        dict(zip(np.flatnonzero(part.counts()), (np.vstack(rows).mean(axis=0) for rows in part.totals(list, stream)), strict=True))
+        for part in parts
+    ]
+    gap = np.mean([means[0][both] - means[1][both] for both in sorted(means[0].keys() & means[1].keys())], axis=0)
+    share = parts[0].counts() / np.maximum(data.counts(), 1)
+    return np.outer(share[data.counts() > 0].mean() - share, gap)
 
 
 def build(folder):
@@ -45,16 +61,21 @@ def build(folder):
     whispers = {code_of(code) for code in recipe.systems[0].stream.open().languages}
     languages = sorted(whispers.union(*(corpus.languages for corpus in corpora)))
     with open_executor() as executor:
-        surveys = [each for corpus in corpora for each in survey_all(corpus.clips, recipe.speech, executor) if each.places]
+        surveys = [
+            each for corpus in corpora for each in survey_all(corpus.clips, recipe.speech, executor) if each.places
+        ]
         data = training_data(recipe, surveys, languages, executor, 0, "cpu")
-        extract(recipe, data)
+        lessons, sample = taught(recipe, data), data.thinned(TRIAL_SECONDS)
+        extract(recipe, lessons)
         parts = []
-        for fold, (taught, tested) in enumerate([corpora, corpora[::-1]]):
-            clips, answerable = set(taught.clips), whispers | set(taught.languages)
-            panel = Panel(recipe, fit_systems(recipe, data.part(lambda piece, own=clips: piece.clip in own)))
+        for fold, (teaching, tested) in enumerate([corpora, corpora[::-1]]):
+            clips, answerable = set(teaching.clips), whispers | set(teaching.languages)
+            panel = Panel(recipe, fit_systems(recipe, lessons.part(lambda piece, own=clips: piece.clip in own)))
             held = {clip for clip in tested.clips if clip.language in answerable}
-            parts.append(score_trials(panel, data.part(lambda piece, own=held: piece.clip in own), fold))
-        arrays = fit_systems(recipe, data)
+            parts.append(score_trials(panel, sample.part(lambda piece, own=held: piece.clip in own), fold))
+        arrays = unnest("0", fit_systems(recipe, lessons))
+        shifts = corpus_shifts(lessons, recipe.systems[0].stream, set(corpora[0].clips))[:, : len(arrays["centre"])]
+        arrays = nest("0", recipe.systems[0].shift(arrays, shifts, languages))
     trials = Trials.join(parts)
     trials = replace(trials, opinions=(BALANCE @ trials.opinions)[:, None])
     decision, _ = fit_decision(trials, np.ones(len(trials.truth), bool), backend=False, refused=recipe.unknown_rate)

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 
 import numpy as np
@@ -113,7 +112,7 @@ def test_labels_are_merged_mapped_and_matched(tmp_path):
 
 
 def test_a_test_corpus_may_use_names(model, tmp_path):
-    os.symlink(TEST / "sw", tmp_path / "Swahili")
+    (tmp_path / "Swahili").symlink_to(TEST / "sw")
     assert model.evaluate(tmp_path).figures.recall == {"sw": 1}
 
 

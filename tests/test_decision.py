@@ -35,7 +35,10 @@ def test_a_class_with_little_data_does_not_lose_by_volume(rng):
     classes = gather(means[y] + rng.normal(size=(len(y), 300)), y)
     directions = even_out(classes.directions(classes.means, classes.centre, 0.3), classes.means, 300 / classes.counts)
     rows = means[test] + rng.normal(size=(900, 300))
-    recalls = [np.bincount(test, project(rows, each).argmax(1) == test) / 300 for each in (directions, classes.log_densities(0.3))]
+    recalls = [
+        np.bincount(test, project(rows, each).argmax(1) == test) / 300
+        for each in (directions, classes.log_densities(0.3))
+    ]
     assert recalls[0].min() > 0.6 > 0.2 > recalls[1].min()
 
 

@@ -10,7 +10,6 @@ from safetensors import safe_open
 
 import ulimi
 from ulimi.errors import ModelError
-from ulimi.features.encoder import find_revision, open_encoder
 from ulimi.recipes import AnySystem
 
 SAVED = sorted((Path(__file__).parent / "models").glob("v*/*.ulimi"))
@@ -20,7 +19,6 @@ SAVED = sorted((Path(__file__).parent / "models").glob("v*/*.ulimi"))
 def test_a_released_model_gives_the_answers_that_it_gave(path, tmp_path, monkeypatch):
     toy_whisper(tmp_path / "toy-whisper")
     monkeypatch.chdir(tmp_path)
-    open_encoder("toy-whisper", find_revision("toy-whisper"), "float32")
     expected = json.loads((path.parent / "answers.json").read_text())[path.stem]
     result = ulimi.load(path).identify(TEST / "fr/m3/0.opus")
     assert result.probabilities == pytest.approx(expected, abs=0.02)

@@ -40,7 +40,9 @@ def test_only_sequence_models_hear_the_order_of_sounds(tmp_path):
 
     def sound(number):
         size = rng.integers(500, 800)
-        return np.sin(2 * np.pi * (500, 1300, 2600)[number] * np.arange(size) / 8000 + 6 * rng.random()) * np.hanning(size)
+        return np.sin(2 * np.pi * (500, 1300, 2600)[number] * np.arange(size) / 8000 + 6 * rng.random()) * np.hanning(
+            size
+        )
 
     for part, clips in [("train", 12), ("test", 40)]:
         for language, order in [("up", [0, 1, 2]), ("down", [0, 2, 1])]:

@@ -122,7 +122,7 @@ def cluster(folder):
 
 def test_a_cluster_gives_the_local_model_even_when_a_worker_is_killed(tmp_path, monkeypatch):
     settings = {"components": 8, "folds": 2}
-    monkeypatch.setattr(data, "_SHARD_SECONDS", (30, 30))
+    monkeypatch.setattr(data, "SHARD_SECONDS", (30, 30))
     local = ulimi.train(TRAIN, "gmm", settings=settings)
     monkeypatch.setenv("ULIMI_CACHE", str(tmp_path / "driver"))  # or it would find the local run's stages
     with cluster(tmp_path) as (address, workers):

@@ -20,7 +20,10 @@ from ulimi.runtime import cache
 Variant = Literal["int8", "float32"]
 """How the graph computes. A model names its variant, so a change to the graph's arithmetic needs a new name."""
 
-FRAME_SAMPLES = 320  # in one frame of the encoder's output
+_FRAME_SAMPLES = 320  # in one frame of the encoder's output
+SILENT_FRAMES = 25
+_EDGE_FRAMES = 35  # of padding are kept as they are, since those next to the speech differ most
+_POSITIONS = 1500  # frames in 30 s
 # Known revisions need no look-up, and give every machine the same model.
 REVISIONS = {
     "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
@@ -81,10 +84,21 @@ class Encoder:
         self.languages: list[str] = about["languages"]
         self._bands: int = about["bands"]
 
-    def run(self, samples: Floats) -> Activations:
-        """For up to 30 s at 16 kHz."""
-        encoder, decoder, logits = self._session.run(None, {"mel": log_mel(samples, self._bands)[None]})
-        return Activations(encoder, decoder[:, 0], logits[0, 0])
+    def run(self, samples: Floats, silent_frames: int = SILENT_FRAMES) -> Activations:
+        """For up to 30 s at 16 kHz.
+
+        Whisper only ever saw audio that is padded to 30 s, and judges short clips worse without. The padding's
+        frames are nearly alike, so `silent_frames` of them stand for all, each counted many times in attention.
+        """
+        spoken = len(samples) // _FRAME_SAMPLES
+        exact = min(spoken + _EDGE_FRAMES, _POSITIONS)
+        edges = np.linspace(exact, _POSITIONS, min(silent_frames, _POSITIONS - exact) + 1)
+        positions = np.concatenate([np.arange(exact), (edges[:-1] + edges[1:]) // 2]).astype(np.int64)
+        padded = np.pad(samples[: spoken * _FRAME_SAMPLES], (0, (len(positions) - spoken) * _FRAME_SAMPLES))
+        log_counts = np.pad(np.log(np.diff(edges)), (exact, 0)).astype(np.float32)
+        inputs = {"mel": log_mel(padded, self._bands)[None], "positions": positions, "log_counts": log_counts}
+        encoder, decoder, logits = self._session.run(None, inputs)
+        return Activations(encoder[:, :spoken], decoder[:, 0], logits[0, 0])
 
 
 def find_revision(name: str) -> str:

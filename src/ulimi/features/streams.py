@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from ulimi.arrays import Floats, Mask, log_softmax
 from ulimi.audio.resample import PHONE_RATE, WIDE_RATE, resample
 from ulimi.features import dynamics, prosody
-from ulimi.features.encoder import FRAME_SAMPLES, Encoder, Variant, find_revision, open_encoder
+from ulimi.features.encoder import Encoder, Variant, find_revision, open_encoder
 from ulimi.features.htk import Kind
 from ulimi.features.mfcc import Analysis, cepstra
 from ulimi.settings import Settings
@@ -119,13 +119,10 @@ class Embedding(Whisper):
     and the number of steps of speech."""
 
     def extract(self, samples: Floats, speech: Mask, device: str = "cpu") -> Floats:
-        # Whisper only ever saw speech that is followed by silence, and judges better with a little of it.
-        padding = max(WIDE_RATE, 3 * WIDE_RATE - len(samples))
-        heard = self.open(device).run(np.pad(_levelled(samples, WIDE_RATE), (0, padding)))
-        means = heard.encoder[_depths(heard.encoder), : len(samples) // FRAME_SAMPLES].mean(axis=1)
-        return np.concatenate(
-            [*means, *heard.decoder[_depths(heard.decoder)], log_softmax(heard.logits), [speech.sum()]]
-        )[None]
+        heard = self.open(device).run(_levelled(samples, WIDE_RATE))
+        means = heard.encoder[_depths(heard.encoder)].mean(axis=1)
+        states = heard.decoder[_depths(heard.decoder)]
+        return np.concatenate([*means, *states, log_softmax(heard.logits), [speech.sum()]])[None]
 
 
 class EncoderFrames(Whisper):

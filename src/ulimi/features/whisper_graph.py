@@ -95,7 +95,8 @@ def _encoder(graph: _Graph, config: dict[str, Any]) -> tuple[str, list[str]]:
     width = config["d_model"]
     x = graph.convolution(graph.convolution("mel", "encoder.conv1", 1), "encoder.conv2", 2)
     length = graph.op("Shape", x, start=1, end=2)
-    x = graph.op("Add", x, graph.op("Slice", graph.weight("encoder.embed_positions.weight"), [0], length, [0]))
+    x = graph.op("Add", x, graph.op("Gather", graph.weight("encoder.embed_positions.weight"), "positions"))
+    shares = graph.op("Expand", "log_counts", graph.op("Concat", [1, 1], length, length, axis=0))
     layers = []
     for number in range(config["encoder_layers"]):
         layer = f"encoder.layers.{number}"
@@ -103,7 +104,14 @@ def _encoder(graph: _Graph, config: dict[str, Any]) -> tuple[str, list[str]]:
         query, value = (graph.affine(normed, *graph.layer(f"{attention}.{part}_proj")) for part in "qv")
         key = graph.affine(normed, graph.weight(f"{attention}.k_proj.weight"), np.zeros(width, np.float32))
         heard = graph.op(
-            "com.microsoft:MultiHeadAttention", query, key, value, num_heads=config["encoder_attention_heads"]
+            "com.microsoft:MultiHeadAttention",
+            query,
+            key,
+            value,
+            "",
+            "",
+            shares,
+            num_heads=config["encoder_attention_heads"],
         )
         x = graph.op("Add", x, graph.affine(heard, *graph.layer(f"{attention}.out_proj")))
         x = graph.feed_forward(x, layer, graph.affine, graph.affine_by_frame)
@@ -132,7 +140,7 @@ def _decoder_step(graph: _Graph, config: dict[str, Any], encoded: str, start: Fl
         query = graph.op("Reshape", query, [heads, 1, size])
         keys = graph.weight(f"{cross}.k_proj.weight").reshape(heads, size, width) * np.float32(size**-0.5)
         probes = graph.op("Reshape", graph.op("MatMul", query, keys), [heads, width])
-        attention = graph.op("Softmax", graph.op("MatMul", probes, across), axis=-1)
+        attention = graph.op("Softmax", graph.op("Add", graph.op("MatMul", probes, across), "log_counts"), axis=-1)
         pooled = graph.op("Reshape", graph.op("MatMul", attention, encoded), [heads, 1, width])
         values = graph.weight(f"{cross}.v_proj.weight").reshape(heads, size, width).transpose(0, 2, 1)
         heard = graph.op("Reshape", graph.op("MatMul", pooled, values), [1, 1, width])
@@ -146,8 +154,9 @@ def _decoder_step(graph: _Graph, config: dict[str, Any], encoded: str, start: Fl
 def build_graph(source: Path, target: Path, *, quantised: bool) -> None:
     """Write graph.onnx, its weights and about.json into the folder `target`, from the checkpoint in `source`.
 
-    The input `mel` is (1, frames, bands). The outputs are `encoder` (layers, frames / 2, width),
-    `decoder` (layers, 1, width) and `logits` (1, 1, languages).
+    The input `mel` is (1, frames, bands). `positions` and `log_counts` are (frames / 2,): where each step of
+    the encoder lies, and how many like it attention should take it for. The outputs are
+    `encoder` (layers, frames / 2, width), `decoder` (layers, 1, width) and `logits` (1, 1, languages).
     """
     config = json.loads((source / "config.json").read_text())
     tokens = json.loads((source / "generation_config.json").read_text())["lang_to_id"]
@@ -161,11 +170,13 @@ def build_graph(source: Path, target: Path, *, quantised: bool) -> None:
     graph.op("MatMul", decoded, vocabulary[list(tokens.values())].T, output="logits")
 
     mel = helper.make_tensor_value_info("mel", TensorProto.FLOAT, [1, "frames", config["num_mel_bins"]])
+    positions = helper.make_tensor_value_info("positions", TensorProto.INT64, ["steps"])
+    counts = helper.make_tensor_value_info("log_counts", TensorProto.FLOAT, ["steps"])
     outputs = [
         helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in ("encoder", "decoder", "logits")
     ]
     model = helper.make_model(
-        helper.make_graph(graph.nodes, "whisper", [mel], outputs, graph.constants),
+        helper.make_graph(graph.nodes, "whisper", [mel, positions, counts], outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)],
         ir_version=8,
     )

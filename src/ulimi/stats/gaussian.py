@@ -92,7 +92,9 @@ def even_out(directions: Floats, means: Floats, errors: Floats) -> Floats:
     """
     reach, classes = np.diagonal(project(means, directions)), len(means)
     errors = np.minimum(errors, _MOST_ERROR * (reach * classes / (classes - 1)) ** 2)
-    return np.column_stack([directions[:, :-1], directions[:, -1] + (errors - errors.mean()) / classes / (reach + 1e-9)])
+    return np.column_stack(
+        [directions[:, :-1], directions[:, -1] + (errors - errors.mean()) / classes / (reach + 1e-9)]
+    )
 
 
 def project(rows: Floats, linear: Floats) -> Floats:

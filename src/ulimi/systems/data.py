@@ -19,7 +19,7 @@ from ulimi.systems.pieces import Piece, load_features
 
 Outcome = TypeVar("Outcome")
 
-_SHARD_SECONDS = (200.0, 1200.0)  # a small corpus still fills the cores, and a large one sends fewer statistics
+SHARD_SECONDS = (200.0, 1200.0)  # a small corpus still fills the cores, and a large one sends fewer statistics
 _SHARDS = 256
 
 
@@ -54,7 +54,7 @@ class TrainingData:
         cls, pieces: Sequence[Piece], languages: Sequence[str], executor: Executor, seed: int, device: str
     ) -> "TrainingData":
         """`pieces` are in order of language, with the views of one window side by side."""
-        size = np.clip(sum(piece.seconds for piece in pieces) / _SHARDS, *_SHARD_SECONDS)
+        size = np.clip(sum(piece.seconds for piece in pieces) / _SHARDS, *SHARD_SECONDS)
         shards = []
         for language, own in itertools.groupby(pieces, lambda piece: languages.index(piece.clip.language)):
             windows = [list(views) for _, views in itertools.groupby(own, lambda piece: piece.place)]

@@ -79,6 +79,8 @@ class Encoder(System):
     type: Literal["encoder"]
     features: Embedding = Field(default_factory=Embedding)
     shrinkage: float = Field(0.3, gt=0, le=1)
+    distance_penalty: float = Field(0.0, ge=0, le=0.5)
+    """Counts against languages whose means lie far out, which on a new corpus is often their microphones' doing."""
     background: bool = True
     """Whether the languages of FLEURS that ship with Ulimi help to tell strangers."""
     background_without: tuple[str, ...] = ()
@@ -110,6 +112,11 @@ class Encoder(System):
         kept = arrays | {"voices": grown["voices"] + data.voices(), "replies": grown["replies"] + self._replies(data)}
         return self._finish(kept, _load_classes(grown) + self._classes(arrays, data), data.languages)
 
+    def shift(self, arrays: Arrays, shifts: Floats, languages: Sequence[str]) -> Arrays:
+        """Move each language's mean embedding, as to take out what its corpus added."""
+        sums = arrays["sums"] + arrays["counts"][:, None] * shifts / arrays["scale"]
+        return self._finish(arrays, _load_classes(arrays | {"sums": sums}), languages)
+
     def _replies(self, data: TrainingData) -> Floats:
         """Whisper's probabilities, summed for each language."""
         totals = np.zeros((len(data.languages), len(self.features.open().languages)))
@@ -134,6 +141,8 @@ class Encoder(System):
         classifier, trained = directions[: len(codes)], classes.counts > 0
         errors = _VOICE_ERROR * len(classes.centre) / np.maximum(kept["voices"][trained], 1)
         classifier[trained] = even_out(classifier[trained], classes.means[trained], errors)
+        reach = np.diagonal(project(classes.means, classifier))
+        classifier[:, -1] -= self.distance_penalty * (reach - reach[trained].mean())
         return kept | {
             "counts": classes.counts,
             "sums": classes.sums.astype(np.float32),

@@ -1,0 +1,87 @@
+"""What the benchmarks share."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ulimi.audio.decode import read_audio
+from ulimi.audio.resample import resample
+from ulimi.runtime import cache
+from ulimi.studies.findings import markdown_table
+
+ROOT = Path(__file__).parents[1]
+CORPUS = Path(os.environ.get("ULIMI_SHARED", ROOT.parent / "shared")) / "corpus"
+ULIMI = [sys.executable, "-m", "ulimi"]
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
+
+def work_folder():
+    (folder := cache.folder() / "benchmarks").mkdir(exist_ok=True)
+    return folder
+
+
+def derived(kind, name):
+    """The list that the corpus's derive.py makes from the list `name`."""
+    if not (made := work_folder() / f"{name}-{kind}" / "list.tsv").exists():
+        subprocess.run([sys.executable, CORPUS / "derive.py", kind, CORPUS / f"{name}.tsv", made.parent], check=True)
+    return made
+
+
+def mono(path, rate):
+    samples, own_rate = read_audio(path)
+    return resample(samples[0], own_rate, rate)
+
+
+def best_seconds(work, repeats=3):
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+@dataclass
+class Run:
+    seconds: float
+    megabytes: float
+    output: str
+
+
+# A child's peak memory starts at its parent's, so a small process stands between.
+_METER = """import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(sys.argv[2:])
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(time.perf_counter() - started, peak, file=open(sys.argv[1], "w"))
+sys.exit(status)"""
+
+
+def measure(*arguments, env=None):
+    """Run a command, for its time on the clock and its peak memory."""
+    with tempfile.NamedTemporaryFile("r") as meter:
+        full = [sys.executable, "-S", "-c", _METER, meter.name, *map(str, arguments)]
+        done = subprocess.run(full, capture_output=True, text=True, env=os.environ | (env or {}))
+        if done.returncode:
+            raise RuntimeError(done.stderr[-2000:])
+        seconds, kilobytes = map(float, meter.read().split())
+    return Run(seconds, kilobytes / 1000, done.stdout)
+
+
+def percent(values):
+    return f"{np.mean(values):.1%}"
+
+
+def publish(name, rows):
+    """Print a table, and put it between the marks that bear its name in the docs."""
+    print(table := markdown_table(rows), end="\n\n", flush=True)
+    for page in (ROOT / "docs").glob("*.md"):
+        text, marks = page.read_text("utf-8"), rf"(<!-- {name} -->\n).*?(<!-- end -->)"
+        page.write_text(re.sub(marks, lambda found: f"{found[1]}{table}\n{found[2]}", text, flags=re.DOTALL), "utf-8")

@@ -1,0 +1,113 @@
+"""The inner loops, each on one thread beside its peer."""
+
+import os
+import warnings
+from pathlib import Path
+
+import kaldiio
+import numpy as np
+import soundfile
+from common import CORPUS, ONE_THREAD, best_seconds, measure, mono, work_folder
+from hmmlearn.hmm import GaussianHMM
+from sklearn.mixture import GaussianMixture
+from threadpoolctl import threadpool_limits
+
+import ulimi
+from ulimi.arrays import unnest
+from ulimi.audio.decode import read_audio
+from ulimi.features.htk import Coding
+from ulimi.stats import em
+
+KALDI = Path(os.environ.get("KALDI_BIN", ""))
+FRAMES = 100_000
+
+
+def _row(work, ours, peer, theirs, unit, target):
+    return work, f"{ours:,.0f} {unit}", f"{peer}: {theirs:,.0f}", f"{ours / theirs:.1f}", target
+
+
+def _em(frames, components, covariance):
+    """Frames a second for one E and M step: ours and scikit-learn's, from one start."""
+    mixture = ulimi.GMM(components, covariance_type=covariance, max_iter=1, n_jobs=1).fit(frames[:20000]).mixture_
+    precisions = np.linalg.inv(mixture.variances) if mixture.full else 1 / mixture.variances
+    start = {"weights_init": mixture.weights, "means_init": mixture.means, "precisions_init": precisions}
+    theirs = GaussianMixture(components, covariance_type=covariance, max_iter=1, reg_covar=0.01, **start)
+    with warnings.catch_warnings(action="ignore"):
+        theirs.fit(frames[:20000])  # `fit` would add an E step to every timing, so the steps are called below
+    ours = best_seconds(lambda: em.maximise(mixture, mixture.statistics(frames)))
+    return (
+        mixture,
+        len(frames) / ours,
+        len(frames) / best_seconds(lambda: theirs._m_step(frames, theirs._e_step(frames)[1]), 2),
+    )
+
+
+def _kaldi_em(mixture, frames):
+    def matrix(rows):
+        return "[\n" + "\n".join(" ".join(map(str, row)) for row in rows) + " ]"
+
+    weights = " ".join(map(str, mixture.weights))
+    parts = f"<WEIGHTS> [ {weights} ] <MEANS_INVVARS> {matrix(mixture.means / mixture.variances)}"
+    (model := work_folder() / "kaldi.gmm").write_text(
+        f"<DiagGMM> {parts} <INV_VARS> {matrix(1 / mixture.variances)} </DiagGMM>"
+    )
+    kaldiio.save_ark(
+        str(archive := work_folder() / "frames.ark"), dict(zip("abcdefghij", np.split(frames, 10), strict=True))
+    )
+    return (
+        len(frames)
+        / measure(KALDI / "gmm-global-acc-stats", model, f"ark:{archive}", os.devnull, env=ONE_THREAD).seconds
+    )
+
+
+def _top_c():
+    """Speed, and the accuracy that it costs, on a real model."""
+    settings = {"components": 1024, "telephone": False, "folds": 0}
+    top, full = (ulimi.train(CORPUS / "cv21-train.tsv", "gmm-ubm", settings=settings | {"top_c": c}) for c in (5, 0))
+    accuracies = [model.evaluate(CORPUS / "cv21-test.tsv").accuracy for model in (top, full)]
+    windows = np.random.default_rng(0).standard_normal((30, 300, top.arrays["0.means"].shape[2]), np.float32)
+    scorers = [model.recipe.systems[0].scorer(unnest("0", model.arrays)) for model in (top, full)]
+    ours, theirs = (9000 / best_seconds(lambda own=own: [own.evidence(rows) for rows in windows]) for own in scorers)
+    work = "21 languages from 1024 components, top 5 (accuracy {:.1%}; in full {:.1%})".format(*accuracies)
+    return _row(work, ours, "full scoring", theirs, "frames/s", 8)
+
+
+def kernels():
+    clips = ulimi.read_corpus(CORPUS / "vox14-train.tsv").clips[:120]
+    speech = np.concatenate([mono(clip.path, 8000) for clip in clips])
+    frames = Coding().with_kind("MFCC_E_D_A").code(speech, 8000)[:FRAMES]
+    frames = (frames - frames.mean(axis=0)) / frames.std(axis=0)
+    yield "Work", "Ulimi", "Peer", "Times faster", "Target"
+    with threadpool_limits(1):
+        mixture, ours, theirs = _em(frames, 512, "diag")
+        yield _row("EM, 512 diagonal, 39 dimensions", ours, "scikit-learn", theirs, "frames/s", 5)
+        yield _row("The same", ours, "Kaldi", _kaldi_em(mixture, frames), "frames/s", 8)
+        left, right = np.ones((512, 79), "f4"), np.ones((79, 512), "f4")
+        products = 51200 / best_seconds(lambda: [(left @ right) @ right.T for _ in range(100)])
+        yield (
+            "The same",
+            f"{ours:,.0f} frames/s",
+            f"the two products alone: {products:,.0f}",
+            f"{ours / products:.2f}",
+            0.6,
+        )
+        _, ours, theirs = _em(frames[:, :26].copy(), 64, "full")
+        yield _row("EM, 64 full, 26 dimensions", ours, "scikit-learn", theirs, "frames/s", 4)
+        yield _top_c()
+
+        soundfile.write(wave := work_folder() / "speech.wav", speech, 8000)
+        (listing := work_folder() / "wav.scp").write_text("".join(f"{key} {wave}\n" for key in "abcd"))
+        options = ["--sample-frequency=8000", "--dither=0", f"scp:{listing}", f"ark:{os.devnull}"]
+        theirs = 4 * len(speech) / 8000 / measure(KALDI / "compute-mfcc-feats", *options, env=ONE_THREAD).seconds
+        ours = (
+            len(speech) / 8000 / best_seconds(lambda: Coding().with_kind("MFCC_E").code(read_audio(wave)[0][0], 8000))
+        )
+        yield _row("MFCC from 8 kHz WAV", ours, "Kaldi", theirs, "times real time", 1.5)
+
+        some, lengths = frames[:30000, :26].copy(), [300] * 100
+        gmm = ulimi.GMM(64, max_iter=2).fit(some)
+        peer = GaussianHMM(64, "diag", n_iter=1, params="st", init_params="st", implementation="scaling")
+        peer.means_, peer.covars_ = gmm.means_, gmm.covariances_
+        ours = len(some) / best_seconds(lambda: ulimi.HMM(gmm, n_iter=1).fit(some, lengths))
+        theirs = len(some) / best_seconds(lambda: peer.fit(some, lengths), 1)
+        yield _row("Baum-Welch, 64 states, 3 s sequences", ours, "hmmlearn, scaling", theirs, "frames/s", 5)

@@ -1,0 +1,180 @@
+"""Calls and timelines, with a default model trained on vox14-train."""
+
+import asyncio
+import csv
+import io
+import itertools
+import re
+import struct
+import subprocess
+import time
+import uuid
+
+import httpx
+import numpy as np
+import soundfile
+from accuracy import default
+from common import CORPUS, ULIMI, derived, mono, percent, work_folder
+
+import ulimi
+from ulimi.audio.decode import read_audio
+from ulimi.runtime.executor import open_executor
+
+CALLS, LOAD_SECONDS = 30, 60
+
+
+def _clips():
+    return ulimi.read_corpus(CORPUS / "vox14-test.tsv").clips
+
+
+def _mulaw_call(model, clip):
+    soundfile.write(coded := io.BytesIO(), np.clip(mono(clip.path, 8000), -1, 1), 8000, "ULAW", format="RAW")
+    data = coded.getvalue()
+    return [*model.stream(8000, encoding="mulaw").listen(data[n : n + 160] for n in range(0, len(data), 160))]
+
+
+def _side(model, clip):
+    *_, verdict = model.stream(8000).listen([read_audio(clip.path)[0][clip.channel]])
+    return verdict
+
+
+def _timeline(model, path, rows):
+    """The seconds in all, with a label, and with the right one."""
+    labelled = right = 0.0
+    for each, row in itertools.product(model.segment(path), rows):
+        overlap = max(min(each.end, float(row["end"])) - max(each.start, float(row["start"])), 0)
+        labelled += overlap * (each.language is not None)
+        right += overlap * (each.language == row["language"])
+    return float(rows[-1]["end"]), labelled, right
+
+
+def calls():
+    model, clips, sides = default("vox14"), _clips(), ulimi.read_corpus(derived("calls", "vox14-test")).clips
+    switching = derived("switching", "vox14-test")
+    rows = csv.DictReader(switching.read_text().splitlines(), delimiter="\t")
+    recordings = [(switching.with_name(name), [*own]) for name, own in itertools.groupby(rows, lambda row: row["path"])]
+    joined = [
+        own[n : n + 4]
+        for label in model.languages
+        if (own := [c for c in clips if c.language == label])
+        for n in (0, 4, 8)
+    ]
+    yield "Case", "Result", "Target"
+    with open_executor() as executor:
+        found = {
+            (each.path, each.channel): each.language for each in model.identify_all(sorted({s.path for s in sides}))
+        }
+        yield (
+            "Two-sided calls: sides named by identify",
+            percent([found.get((str(s.path), s.channel)) == s.language for s in sides]),
+            "85%",
+        )
+        verdicts = list(executor.map(lambda side: _side(model, side), sides[::2]))
+        yield (
+            "The first talker's side, streamed",
+            percent([v.language == s.language for v, s in zip(verdicts, sides[::2], strict=True)]),
+            "",
+        )
+        yield "Verdicts during the 35 s of ringback", sum(verdict.call_seconds <= 35 for verdict in verdicts), 0
+
+        heard = list(executor.map(lambda clip: _mulaw_call(model, clip), clips))
+        finals = [verdicts[-1] for verdicts in heard]
+        right = np.array([verdict.language == clip.language for verdict, clip in zip(finals, clips, strict=True)])
+        named = np.array([verdict.status == "ok" for verdict in finals])
+        yield "vox14-test as 20 ms mu-law frames: final verdicts right", percent(right), "90%"
+        yield "Called unknown or no_speech, which counts as wrong", percent(~named), ""
+        stated = percent([verdict.probability for verdict in finals if verdict.probability])
+        yield "Of those named: right, and mean stated probability", f"{percent(right[named])}, {stated}", ""
+        yield "Median seconds of speech", f"{np.median([verdict.speech_seconds for verdict in finals]):.1f}", 4
+        changes = [len([*itertools.groupby(verdict.language for verdict in verdicts)]) - 1 for verdicts in heard]
+        yield "Calls whose provisional language changed more than once", percent(np.array(changes) > 1), ""
+
+        total, labelled, correct = np.sum(list(executor.map(lambda each: _timeline(model, *each), recordings)), axis=0)
+        yield "Switching recordings: time with a label", percent(labelled / total), "80%"
+        yield "Of that, right", percent(correct / labelled), "88%"
+        yield (
+            "Reported as mixed by identify",
+            percent([bool(each.mixed) for each in model.identify_all(p for p, _ in recordings)]),
+            "",
+        )
+
+        def languages(own):
+            samples = np.concatenate([mono(clip.path, 16000) for clip in own])
+            return len({each.language for each in model.segment(samples, 16000)} - {None})
+
+        for name, groups in [("one clip", [[clip] for clip in clips[::2]]), ("four speakers", joined)]:
+            yield (
+                f"Recordings of one language ({name}) that come out as one",
+                percent([n == 1 for n in executor.map(languages, groups)]),
+                "90%",
+            )
+
+
+async def _call(port, client, samples):
+    """One call in real time. Returns how long the hang-up came after the audio that settled the verdict."""
+    call = uuid.uuid4()
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    writer.write(struct.pack(">BH", 1, 16) + call.bytes)
+    data, started = (np.clip(np.tile(samples, 12), -1, 1) * 32767).astype("<i2").tobytes(), time.monotonic()
+    ended = asyncio.ensure_future(reader.read())
+    for frame in range(len(data) // 320):
+        await asyncio.wait([ended], timeout=max(started + 0.02 * (frame + 1) - time.monotonic(), 0))
+        if ended.done():
+            break
+        writer.write(struct.pack(">BH", 0x10, 320) + data[320 * frame : 320 * frame + 320])
+    writer.close()
+    finished, verdict = time.monotonic(), (await client.get(f"/v1/calls/{call}")).json()
+    return finished - started - verdict["call_seconds"] if verdict["final"] else None
+
+
+async def _nuisance(port, client, upload, until):
+    """Clients that send rubbish, stall and hang up mid-packet, and a long upload that never stops."""
+
+    async def uploads():
+        while upload:
+            await client.post("/v1/identify", files={"file": upload}, timeout=None)
+
+    uploading, stalled = asyncio.ensure_future(uploads()), []
+    for content in itertools.cycle([b"\x77" * 99, b"\x01\x00\x10abc", b"\x01\x00\x10" + bytes(16) + b"\x10\x01\x40ab"]):
+        if time.monotonic() > until:
+            break
+        stalled.append((await asyncio.open_connection("127.0.0.1", port))[1])
+        stalled[-1].write(content)
+        if len(stalled) > 5:
+            stalled.pop(0).close()
+        await asyncio.sleep(0.5)
+    uploading.cancel()
+
+
+async def _load(address, port, voices, upload):
+    lags, until, voices = [], time.monotonic() + LOAD_SECONDS, itertools.cycle(voices)
+    async with httpx.AsyncClient(base_url=address, trust_env=False) as client:
+
+        async def line(number):
+            await asyncio.sleep(3 * number / CALLS)
+            while time.monotonic() < until:
+                lags.append(await _call(port, client, next(voices)))
+
+        await asyncio.gather(_nuisance(port, client, upload, until), *map(line, range(CALLS)))
+    return [lag for lag in lags if lag is not None], lags.count(None)
+
+
+def load():
+    default("vox14").save(path := work_folder() / "vox14.ulimi")
+    voices = [mono(clip.path, 8000) for clip in _clips()]
+    soundfile.write(upload := io.BytesIO(), np.concatenate(voices[:90]), 8000, format="WAV")
+    with subprocess.Popen(
+        [*ULIMI, "serve", "-m", path, "--port", "0", "--audiosocket", "0"], stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            address, port = re.search(r"(http://\S+), .* (\d+)", server.stderr.readline()).groups()
+            lags, unfinished = asyncio.run(_load(address, int(port), voices, upload.getvalue()))
+        finally:
+            server.kill()
+    yield f"{CALLS} AudioSocket calls at once for {LOAD_SECONDS} s", "Result", "Target"
+    yield "Verdicts, and calls without one", f"{len(lags)}, {unfinished}", ""
+    yield (
+        "Seconds behind the audio: median, 95th percentile",
+        "{:.2f}, {:.2f}".format(*np.quantile(lags, [0.5, 0.95])),
+        "under 1",
+    )

@@ -1,0 +1,39 @@
+"""Measure Ulimi beside its peers, and write the tables in docs/.
+
+    python benchmarks/run.py [PART...]
+
+With no parts named, all are run. docs/benchmarks.md says what they need.
+"""
+
+import sys
+
+import accuracy
+import against_whisper
+import kernels
+import live
+import scale
+from common import publish
+
+PARTS = {
+    "identify": against_whisper.identify,
+    "graph": against_whisper.graph,
+    "built-in": against_whisper.built_in,
+    "kernels": kernels.kernels,
+    "trained": accuracy.trained,
+    "accurate": accuracy.accurate,
+    "unknown": accuracy.unknown,
+    "add": accuracy.add,
+    "recipes": accuracy.recipes,
+    "detector": accuracy.detector,
+    "curation": accuracy.curation,
+    "calls": live.calls,
+    "load": live.load,
+    "process": scale.process,
+    "hours": scale.hours,
+    "cluster": scale.cluster,
+}
+
+if stray := set(sys.argv[1:]) - PARTS.keys():
+    sys.exit(f"There is no part {min(stray)}. Choose from {', '.join(PARTS)}")
+for name in sys.argv[1:] or PARTS:
+    publish(name, list(PARTS[name]()))

@@ -1,0 +1,106 @@
+"""Start-up, cores, long files, large corpora and clusters."""
+
+import functools
+import pickle
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from common import CORPUS, ROOT, ULIMI, measure, mono
+
+import ulimi
+from ulimi.corpus.clip import Clip
+from ulimi.corpus.survey import Place
+from ulimi.runtime.cache import digest
+from ulimi.stats.mixture import Mixture
+from ulimi.systems.data import SHARD_SECONDS, Shard
+from ulimi.systems.pieces import Piece
+
+TRAIN = CORPUS / "cv21-train.tsv"
+RAW = ["--set", "telephone=false", "--set", "backend=false"]
+
+
+def process():
+    ulimi.load().warm_up()
+    clips = ulimi.read_corpus(CORPUS / "cv21-test.tsv").clips
+    yield "Work", "Result", "Target"
+    with tempfile.TemporaryDirectory() as folder:
+        folder, command = Path(folder), Path(sys.executable).with_name("ulimi")
+        yield "ulimi --help", f"{min(measure(command, '--help').seconds for _ in range(5)):.2f} s", "0.3 s"
+        speech = np.concatenate([mono(clip.path, 8000) for clip in clips[:130]])
+        soundfile.write(folder / "5.wav", speech[:40000], 8000)
+        run = min((measure(command, "identify", folder / "5.wav") for _ in range(3)), key=lambda run: run.seconds)
+        yield "One 5 s clip from a cold process", f"{run.seconds:.2f} s, {run.megabytes:.0f} MB", "1.5 s, 500 MB"
+
+        one, two = (
+            measure(*ULIMI, "identify", *(clip.path for clip in clips * 2), "-j", jobs).seconds for jobs in (1, 2)
+        )
+        yield f"Two cores against one: identify on {2 * len(clips)} clips", f"{one / two:.2f} times", 1.8
+        train = [*ULIMI, "train", TRAIN, "--recipe", "gmm", "--set", "components=256", "-o", folder / "gmm.ulimi"]
+        one, two = (
+            measure(*train, "-j", jobs, env={"ULIMI_CACHE": str(folder / str(jobs))}).seconds for jobs in (1, 2)
+        )
+        yield "The same: gmm with 256 components on cv21-train, no cache", f"{one / two:.2f} times", 1.8
+
+        # Speech fills one minute in ten, which keeps the run short; the rest is a line's noise.
+        block, peaks = np.append(speech[:480_000], np.random.default_rng(0).normal(0, 1e-3, 4_320_000)), []
+        for repeats in (1, 60):
+            with soundfile.SoundFile(folder / "long.wav", "w", 8000, 1, "ALAW") as file:
+                for _ in range(repeats):
+                    file.write(block)
+            peaks.append(measure(*ULIMI, "segment", folder / "long.wav").megabytes)
+        yield (
+            "Peak memory of segment: ten hours against ten minutes",
+            "{1:.0f} MB, {0:.0f} MB".format(*peaks),
+            "1.2 times",
+        )
+
+
+def _tile(folder, hours):
+    """Three-minute calls from cv21-train. Each copy has its own noise, so that the cache cannot merge them."""
+    corpus, rng = ulimi.read_corpus(TRAIN), np.random.default_rng(0)
+    for language in corpus.languages:
+        speech = np.concatenate([mono(clip.path, 8000) for clip in corpus.clips if clip.language == language])
+        noise = rng.normal(0, 1e-3, 2 * 1_440_000).astype("f4")
+        for number in range(round(hours * 20 / len(corpus.languages))):
+            (path := folder / language / str(number) / "call.wav").parent.mkdir(parents=True)
+            call = np.resize(np.roll(speech, rng.integers(len(speech))), 1_440_000)
+            soundfile.write(path, np.clip(call + noise[rng.integers(1_440_000) :][:1_440_000], -1, 1), 8000, "ALAW")
+
+
+def hours():
+    yield "Hours of audio", "Hours of speech", "Minutes", "Peak MB", "Target"
+    for size in (6, 60):
+        with tempfile.TemporaryDirectory() as folder:
+            folder = Path(folder)
+            _tile(folder / "corpus", size)
+            options = ["--recipe", "gmm", "--set", "components=512", "--set", "folds=0", *RAW, "-o", folder / "m.ulimi"]
+            run = measure(*ULIMI, "train", folder / "corpus", *options, env={"ULIMI_CACHE": str(folder / "cache")})
+            speech = sum(each.seconds for each in ulimi.load(folder / "m.ulimi").summary.languages.values()) / 3600
+        yield (
+            size,
+            f"{speech:.1f}",
+            f"{run.seconds / 60:.1f}",
+            f"{run.megabytes:.0f}",
+            "30 minutes, 2 GB" * (size == 60),
+        )
+
+
+def cluster():
+    """The pickled size of one task and of its answer, for the largest shard."""
+    seconds, mixture = SHARD_SECONDS[1], Mixture(np.full(512, 1 / 512), np.zeros((512, 39)), np.ones((512, 39)))
+    clips = functools.cache(lambda number: Clip(ROOT / f"corpus/sw/speaker/{number}.wav", "sw", "speaker"))
+    places = [
+        Place(digest(n)[:24], 0, (n, n + 99, n + 120, n + 270), (5, 94, 104, 245)) for n in range(int(seconds / 9))
+    ]
+    shard = Shard(0, tuple(Piece(clips(n // 6), place) for n, place in enumerate(places)), "home", "cpu")
+    sent, returned = (
+        len(pickle.dumps(each)) for each in [(shard, mixture), mixture.statistics(np.zeros((1, 39), "f4"))]
+    )
+    yield "One EM pass, 512 components, 39 dimensions", "Size"
+    yield f"To a worker, for each shard of {seconds / 60:.0f} minutes", f"{sent / 1e3:.0f} kB"
+    yield "Back from it", f"{returned / 1e3:.0f} kB"
+    yield "Its features, which stay on the worker", f"{seconds * 100 * 39 * 4 / 1e3:.0f} kB"
+    yield "Estimate for 10,000 hours", f"{(sent + returned) * 3.6e7 / seconds / 1e9:.0f} GB"
