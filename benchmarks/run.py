@@ -36,4 +36,8 @@ PARTS = {
 if stray := set(sys.argv[1:]) - PARTS.keys():
     sys.exit(f"There is no part {min(stray)}. Choose from {', '.join(PARTS)}")
 for name in sys.argv[1:] or PARTS:
-    publish(name, list(PARTS[name]()))
+    rows = []
+    for row in PARTS[name]():
+        print(*row, sep=" | ", file=sys.stderr, flush=True)
+        rows.append(row)
+    publish(name, rows)

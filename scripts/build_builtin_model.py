@@ -33,11 +33,11 @@ SETTINGS = {
     "background": False,  # it has every language of the background
     "excerpts": False,
     "shrinkage": 0.15,
-    "distance_penalty": 0.1,
+    "distance_penalty": 0.2,
     "unknown_rate": 0.03,
 }
 SOURCES = "Mozilla Common Voice 6.1 (CC0), Google FLEURS (CC BY 4.0), OpenAI Whisper (MIT)"
-BALANCE = np.array([1, 0.9, 0.4])  # of the encoder system's three opinions
+BALANCE = np.array([1, 0.9, 0.4, 5])  # of the encoder system's opinions
 LEAN, FEWEST_SPEAKERS = 0.2, 300_000  # a language's prior is its number of speakers, by CLDR, to this power
 TRIAL_SECONDS = 40  # of each language
 SALT = "built-in"  # the sources are public, so there is nothing to hide
@@ -47,7 +47,13 @@ def corpus_shifts(data, stream, first_corpus):
     """Moves that give every language the same blend of the two corpora, measured on those that both have."""
     parts = [data.part(lambda piece, first=first: (piece.clip in first_corpus) == first) for first in (True, False)]
     means = [
-        dict(zip(np.flatnonzero(part.counts()), (np.vstack(rows).mean(axis=0) for rows in part.totals(list, stream)), strict=True))
+        dict(
+            zip(
+                np.flatnonzero(part.counts()),
+                (np.vstack(rows).mean(axis=0) for rows in part.totals(list, stream)),
+                strict=True,
+            )
+        )
         for part in parts
     ]
     gap = np.mean([means[0][both] - means[1][both] for both in sorted(means[0].keys() & means[1].keys())], axis=0)
@@ -75,7 +81,7 @@ def build(folder):
             parts.append(score_trials(panel, sample.part(lambda piece, own=held: piece.clip in own), fold))
         arrays = unnest("0", fit_systems(recipe, lessons))
         shifts = corpus_shifts(lessons, recipe.systems[0].stream, set(corpora[0].clips))[:, : len(arrays["centre"])]
-        arrays = nest("0", recipe.systems[0].shift(arrays, shifts, languages))
+        arrays = nest("0", recipe.systems[0].clean(arrays, shifts, languages))
     trials = Trials.join(parts)
     trials = replace(trials, opinions=(BALANCE @ trials.opinions)[:, None])
     decision, _ = fit_decision(trials, np.ones(len(trials.truth), bool), backend=False, refused=recipe.unknown_rate)

@@ -29,7 +29,11 @@ def run_blocks(found, folder):
 
 @pytest.mark.parametrize(
     "page",
-    [pytest.param(page, id=page.name, marks=[needs_whisper] * (page.name in USE_WHISPER)) for page in PAGES if blocks(page)],
+    [
+        pytest.param(page, id=page.name, marks=[needs_whisper] * (page.name in USE_WHISPER))
+        for page in PAGES
+        if blocks(page)
+    ],
 )
 def test_the_snippets_run(page, tmp_path):
     run_blocks(blocks(page), tmp_path)

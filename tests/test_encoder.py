@@ -53,11 +53,16 @@ def naive_whisper(tensors, mel):
 def test_the_graph_equals_a_naive_whisper(tmp_path, variant, tolerance):
     tensors, samples = toy_whisper(tmp_path), speech("en")[:16000]
     logits = open_encoder(str(tmp_path), find_revision(str(tmp_path)), variant).run(samples, 1500).logits
-    np.testing.assert_allclose(logits, naive_whisper(tensors, log_mel(np.pad(samples, (0, 464000)), 80)), atol=tolerance)
+    np.testing.assert_allclose(
+        logits, naive_whisper(tensors, log_mel(np.pad(samples, (0, 464000)), 80)), atol=tolerance
+    )
 
 
 def test_sparse_padding_stands_for_all_of_it(whisper_folder):
-    encoder, samples = open_encoder(str(whisper_folder), find_revision(str(whisper_folder)), "float32"), speech("en")[:32000]
+    encoder, samples = (
+        open_encoder(str(whisper_folder), find_revision(str(whisper_folder)), "float32"),
+        speech("en")[:32000],
+    )
     whole, sparse, none = (encoder.run(samples, frames).encoder for frames in (1500, 25, 0))
     assert np.abs(sparse - whole).mean() < 0.3 * np.abs(none - whole).mean()
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from ulimi.arrays import Floats, Ints
 
-SWITCH_NATS = 5.0
-_MIXED_NATS = 5.0
+SWITCH_NATS = 4.0
+_MIXED_NATS = 3.0  # between whole windows, which are far fewer
 _LEAST_SHARE, _LEAST_SECONDS = 0.05, 4.0  # for a second language to be worth reporting
 _MOST_DOUBT = 7.0  # nats; one window's evidence against a language is capped, since windows can be freaks
 

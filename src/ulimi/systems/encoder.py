@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import resources
 from typing import Literal, Self
 
@@ -17,9 +18,10 @@ from ulimi.systems.base import Scorer, Scores, System
 from ulimi.systems.data import TrainingData
 
 _FLOOR_LOG = -9.0  # below this, Whisper's log probabilities say nothing more
-_VOICE_ERROR = 0.4  # for each dimension: the squared error of a mean from one voice, as measured on Common Voice
+_VOICE_ERROR = 0.5  # for each dimension: the squared error of a mean from one voice, as measured on Common Voice
 _NEUTRAL_LOG = -2.0  # above this they count for a language, and below it against
 _UNTESTED_TRUST = 0.3
+_ENOUGH_FOR_LEADS = 6  # languages
 
 
 def _moments(sequences: list[Floats]) -> Floats:
@@ -39,7 +41,7 @@ def _replies(heads: int, sequences: list[Floats]) -> Floats:
 
 
 class _EncoderScorer:
-    """Three opinions: the classifier's, Whisper's own, and what Whisper's answer usually means."""
+    """The opinions are the classifier's, Whisper's own, and what Whisper's answer usually means, logged and not."""
 
     def __init__(self, arrays: Arrays) -> None:
         self._centre, self._scale, self._heads = arrays["centre"], arrays["scale"], arrays["heads"]
@@ -49,7 +51,9 @@ class _EncoderScorer:
         replies = arrays["replies"] / np.maximum(arrays["counts"], 1)[:, None]
         usual, own = replies[~untrained].mean(axis=0), np.arange(replies.shape[1]) == self._heads[:, None]
         replies[untrained] = _UNTESTED_TRUST * own[untrained] + (1 - _UNTESTED_TRUST) * usual
-        self._trust = (replies * own).sum(axis=1)
+        self._replies, self._trust = replies, (replies * own).sum(axis=1)
+        reach = np.diagonal(project(arrays["sums"] / np.maximum(arrays["counts"], 1)[:, None], self._classifier))
+        self._reach = np.maximum(np.where(untrained, np.median(reach[~untrained]), reach), 1)
         smoothed = 0.95 * replies + 0.05 * usual + 1e-3 / len(usual)
         self._meanings = smoothed / smoothed.mean(axis=0)
 
@@ -66,12 +70,17 @@ class _EncoderScorer:
         # With no data, a language stands just behind the classifier's favourite, as far as Whisper backs it.
         learnt = np.where(untrained, learnt[:, ~untrained].max(axis=1, keepdims=True) - 1 + head / 2, learnt)
         # Whisper's doubt counts against a language only as far as Whisper knows that language.
-        opinions = [learnt, self._trust * (head - _NEUTRAL_LOG), np.log(np.exp(logs) @ self._meanings.T + 1e-9)]
+        trusted, reply = self._trust * (head - _NEUTRAL_LOG), np.exp(logs)
+        meant = reply @ self._meanings.T
+        opinions = [learnt, trusted, np.log(meant + 1e-9), meant / len(unheard)]
 
         own, others = np.split(project(vectors, self._world), [len(unheard)], axis=1)
-        rivals = log_sum_exp(others)[:, None] if others.size else 0.0
-        surest = logs.max(axis=1, keepdims=True)
-        cues = [np.where(untrained, learnt, own), rivals, opinions[1], (1 - self._trust) * surest, self._trust]
+        rivals, surest = log_sum_exp(others)[:, None] if others.size else 0.0, logs.max(axis=1, keepdims=True)
+        # Among a few languages, each is the opposite of the others and no guide to where strangers lie.
+        lead = learnt * (len(unheard) >= _ENOUGH_FOR_LEADS)
+        cues = [np.where(untrained, learnt, own), rivals, lead, lead / self._reach]
+        cues += [trusted, self._trust, np.exp(head) * ~unheard, surest, (1 - self._trust) * surest]
+        cues += [np.log(reply @ (self._replies + 1e-3).T), np.sqrt(reply) @ np.sqrt(self._replies).T]
         return Scores(*(np.stack(np.broadcast_arrays(*each), axis=1, dtype=np.float32) for each in (opinions, cues)))
 
 
@@ -112,10 +121,11 @@ class Encoder(System):
         kept = arrays | {"voices": grown["voices"] + data.voices(), "replies": grown["replies"] + self._replies(data)}
         return self._finish(kept, _load_classes(grown) + self._classes(arrays, data), data.languages)
 
-    def shift(self, arrays: Arrays, shifts: Floats, languages: Sequence[str]) -> Arrays:
-        """Move each language's mean embedding, as to take out what its corpus added."""
-        sums = arrays["sums"] + arrays["counts"][:, None] * shifts / arrays["scale"]
-        return self._finish(arrays, _load_classes(arrays | {"sums": sums}), languages)
+    def clean(self, arrays: Arrays, shifts: Floats, languages: Sequence[str]) -> Arrays:
+        """For a model of many languages: add `shifts` to their mean embeddings, then damp the noise in them."""
+        counts = arrays["counts"][:, None]
+        moved = _load_classes(arrays | {"sums": arrays["sums"] + counts * shifts / arrays["scale"]})
+        return self._finish(arrays, replace(moved, sums=counts * moved.damped_means(self.shrinkage)), languages)
 
     def _replies(self, data: TrainingData) -> Floats:
         """Whisper's probabilities, summed for each language."""
