@@ -107,17 +107,19 @@ def add():
     yield "Mean (targets: 70%, -2)", percent(recall), f"{100 * change:+.1f}"
 
 
-def recipes():
-    """Times include any features that the cache lacks."""
-    yield "Recipe", "cv21-test (chance 4.8%)", "vox14-test (chance 7.1%)", "Training on cv21: seconds", "MB"
+def recipe_row(name):
+    """The time includes any features that the cache lacks."""
     with tempfile.TemporaryDirectory() as folder:
-        for name in sorted(set(ulimi.recipe_names()) - {"default", "fast", "accurate"}):
-            run = measure(*ULIMI, "train", TRAIN, "--recipe", name, "-o", path := Path(folder) / "model.ulimi")
-            accuracies = (
-                ulimi.load(path).evaluate(TEST),
-                ulimi.train(CORPUS / "vox14-train.tsv", name).evaluate(CORPUS / "vox14-test.tsv"),
-            )
-            yield name, *(percent(each.accuracy) for each in accuracies), f"{run.seconds:.0f}", f"{run.megabytes:.0f}"
+        run = measure(*ULIMI, "train", TRAIN, "--recipe", name, "-o", path := Path(folder) / "model.ulimi")
+        first = ulimi.load(path).evaluate(TEST)
+    raw = {"folds": 0} if name in ("gmm-thesis", "hmm", "ivector", "pprlm", "prosody", "zissman") else {}
+    second = ulimi.train(CORPUS / "vox14-train.tsv", name, settings=raw).evaluate(CORPUS / "vox14-test.tsv")
+    return name, percent(first.accuracy), percent(second.accuracy), f"{run.seconds:.0f}", f"{run.megabytes:.0f}"
+
+
+def recipes():
+    yield "Recipe", "cv21-test (chance 4.8%)", "vox14-test (chance 7.1%)", "Training on cv21: seconds", "MB"
+    yield from map(recipe_row, sorted(set(ulimi.recipe_names()) - {"default", "fast", "accurate"}))
 
 
 def detector():

@@ -9,8 +9,8 @@ import sys
 
 import accuracy
 import against_whisper
-import kernels
 import live
+import loops
 import scale
 from common import publish
 
@@ -18,7 +18,7 @@ PARTS = {
     "identify": against_whisper.identify,
     "graph": against_whisper.graph,
     "built-in": against_whisper.built_in,
-    "kernels": kernels.kernels,
+    "loops": loops.loops,
     "trained": accuracy.trained,
     "accurate": accuracy.accurate,
     "unknown": accuracy.unknown,

@@ -19,7 +19,7 @@ from ulimi.systems.data import SHARD_SECONDS, Shard
 from ulimi.systems.pieces import Piece
 
 TRAIN = CORPUS / "cv21-train.tsv"
-RAW = ["--set", "telephone=false", "--set", "backend=false"]
+RAW = ["--set", "telephone=false", "--set", "backend=false", "--set", "folds=0"]
 
 
 def process():
@@ -34,15 +34,17 @@ def process():
         run = min((measure(command, "identify", folder / "5.wav") for _ in range(3)), key=lambda run: run.seconds)
         yield "One 5 s clip from a cold process", f"{run.seconds:.2f} s, {run.megabytes:.0f} MB", "1.5 s, 500 MB"
 
-        one, two = (
-            measure(*ULIMI, "identify", *(clip.path for clip in clips * 2), "-j", jobs).seconds for jobs in (1, 2)
-        )
-        yield f"Two cores against one: identify on {2 * len(clips)} clips", f"{one / two:.2f} times", 1.8
-        train = [*ULIMI, "train", TRAIN, "--recipe", "gmm", "--set", "components=256", "-o", folder / "gmm.ulimi"]
+        one, two = (measure(*ULIMI, "identify", *(clip.path for clip in clips), "-j", jobs).seconds for jobs in (1, 2))
+        yield f"Two cores against one: identify on {len(clips)} clips", f"{one / two:.2f} times", 1.8
+        train = [*ULIMI, "train", TRAIN, "--recipe", "gmm", "--set", "components=256", *RAW, "-o", folder / "gmm.ulimi"]
         one, two = (
             measure(*train, "-j", jobs, env={"ULIMI_CACHE": str(folder / str(jobs))}).seconds for jobs in (1, 2)
         )
-        yield "The same: gmm with 256 components on cv21-train, no cache", f"{one / two:.2f} times", 1.8
+        yield (
+            "The same: gmm with 256 components and raw likelihoods on cv21-train, no cache",
+            f"{one / two:.2f} times",
+            1.8,
+        )
 
         # Speech fills one minute in ten, which keeps the run short; the rest is a line's noise.
         block, peaks = np.append(speech[:480_000], np.random.default_rng(0).normal(0, 1e-3, 4_320_000)), []
@@ -76,7 +78,7 @@ def hours():
         with tempfile.TemporaryDirectory() as folder:
             folder = Path(folder)
             _tile(folder / "corpus", size)
-            options = ["--recipe", "gmm", "--set", "components=512", "--set", "folds=0", *RAW, "-o", folder / "m.ulimi"]
+            options = ["--recipe", "gmm", "--set", "components=512", *RAW, "-o", folder / "m.ulimi"]
             run = measure(*ULIMI, "train", folder / "corpus", *options, env={"ULIMI_CACHE": str(folder / "cache")})
             speech = sum(each.seconds for each in ulimi.load(folder / "m.ulimi").summary.languages.values()) / 3600
         yield (

@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV
 from ulimi import GMM, MAP
 from ulimi.errors import UsageError
 from ulimi.stats import em
-from ulimi.stats.mixture import Mixture, TopScorer
+from ulimi.stats.mixture import Bank, Mixture, TopScorer
 
 
 def blobs(seed=0, size=3000):
@@ -90,6 +90,7 @@ def test_top_c_with_every_component_equals_full_scoring(covariance, parts):
     adapted = [MAP(ubm, adapt=parts).fit(X[n::2] + 0.1 * n).mixture_ for n in range(2)]
     full = np.column_stack([each.score(X) for each in adapted])
     np.testing.assert_allclose(TopScorer(ubm.mixture_, adapted, 8).score(X), full, atol=5e-3)
+    np.testing.assert_allclose(Bank(adapted).score(X), full, atol=5e-3)
     assert (TopScorer(ubm.mixture_, adapted, 1).score(X) <= full + 5e-3).all()
 
 

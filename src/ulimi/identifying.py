@@ -1,6 +1,8 @@
 """Identifying recordings: one, or any number."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 
 from ulimi.audio.channels import distinct_channels
 from ulimi.audio.decode import MAX_SECONDS, Source, open_audio, source_name
@@ -36,11 +38,13 @@ def main_side(results: list[Result]) -> Result:
     return replace(longest, channels=tuple(results)) if len(results) > 1 else longest
 
 
-def identify_or_report(judge: Judge, rate: int | None, source: Source | Unlisted) -> list[Result]:
-    """One bad file must not stop a batch."""
+def identify_or_report(judge: Judge, rate: int | None, folder: Path, source: Source | Unlisted) -> list[Result]:
+    """One bad file must not stop a batch. Paths are relative to `folder`, since a cluster's workers run elsewhere."""
     if isinstance(source, Unlisted):
         return [Result(path=source.path, status="error", message=source.message)]
+    name = source_name(source)
+    located = folder / source if isinstance(source, str | os.PathLike) else source
     try:
-        return identify_channels(judge, source, rate)
+        return [replace(result, path=name) for result in identify_channels(judge, located, rate)]
     except AudioError as error:
-        return [Result(path=source_name(source), status="error", message=str(error))]
+        return [Result(path=name, status="error", message=str(error).replace(str(source_name(located)), str(name), 1))]

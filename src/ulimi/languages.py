@@ -23,7 +23,7 @@ def fold(label: str) -> str:
     return tidy(label).casefold().replace(" ", "")
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4096)
 def code_of(label: str) -> str | None:
     """The current BCP 47 code for a code or an English name. None for any other text."""
     import langcodes

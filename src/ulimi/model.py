@@ -104,7 +104,8 @@ class Model:
         scheduler: str | None = None,
     ) -> Iterator[Result]:
         """Results for files and folders as they come, in order, less the paths in `skip`. A bad file gets an error."""
-        work = functools.partial(identifying.identify_or_report, self.judge(languages, prior, closed_set), rate)
+        judge = self.judge(languages, prior, closed_set)
+        work = functools.partial(identifying.identify_or_report, judge, rate, Path.cwd())
         done, listed = set(skip), [sources] if isinstance(sources, str | os.PathLike) else sources
         wanted = (each for each in expand_folders(listed) if not (isinstance(each, str) and each in done))
 

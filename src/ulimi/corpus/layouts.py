@@ -37,8 +37,9 @@ def read_corpus(source: CorpusSource, label_map: LabelMap = None) -> Corpus:
     clips: dict[tuple[object, ...], Clip] = {}
     for clip in corpus.clips:
         language = spellings[renames[clip.language]]
+        path = clip.path.absolute()  # a cluster's workers run in other folders
         place = os.path.abspath(clip.path), clip.channel, clip.start, clip.end  # noqa: PTH100
-        clips.setdefault((*place, language, clip.speaker), replace(clip, language=language))
+        clips.setdefault((*place, language, clip.speaker), replace(clip, path=path, language=language))
     notes = [f"the label {old!r} is read as {new!r}" for old, new in spellings.items() if old != new]
     if repeats := len(corpus.clips) - len(clips):
         notes.append(f"{repeats} clips are listed more than once, and count once")

@@ -28,6 +28,7 @@ from ulimi.audio.decode import Upload
 from ulimi.audio.telephone import Encoding
 from ulimi.errors import TooLongError, UlimiError, UsageError
 from ulimi.identifying import identify_channels, main_side
+from ulimi.languages import code_of
 from ulimi.model import Model
 from ulimi.segmenting import segment
 from ulimi.server import audiosocket, sockets
@@ -84,6 +85,7 @@ def create_app(model: Model, config: Config, telephone: socket.socket | None = N
     """`telephone` is a listening socket for AudioSocket."""
     model.stream(**config.model_dump(include=StreamOptions.model_fields.keys() & Config.model_fields.keys()))
     model.warm_up()
+    code_of("English")  # loads the names now, or a caller's first use of one would stall the event loop
     board = Switchboard(model, config)
     uploads = ThreadPoolExecutor(UPLOADS_FOR_EACH_CORE * config.jobs, "upload", _give_way)
 

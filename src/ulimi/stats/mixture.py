@@ -6,7 +6,7 @@ therefore takes two matrix products, in the precision of the frames, and totals 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -142,6 +142,9 @@ class Mixture:
         return Statistics(log_likelihood, counts, sums + counts[:, None] * centre, products)
 
 
+_triangle = cache(np.triu_indices)
+
+
 def expand(frames: Floats, centre: Floats, *, full: bool) -> Floats:
     """Rows [x, the squares or all the products of x, 1], with a column for each frame."""
     dimensions = frames.shape[1]
@@ -149,10 +152,8 @@ def expand(frames: Floats, centre: Floats, *, full: bool) -> Floats:
     terms = np.empty((dimensions + products + 1, len(frames)), frames.dtype)
     x = np.subtract(frames.T, centre[:, None], out=terms[:dimensions])
     if full:
-        row = dimensions
-        for first in range(dimensions):
-            np.multiply(x[first:], x[first], out=terms[row : row + dimensions - first])
-            row += dimensions - first
+        rows, columns = _triangle(dimensions)
+        np.multiply(x.take(rows, axis=0), x.take(columns, axis=0), out=terms[dimensions:-1])
     else:
         np.square(x, out=terms[dimensions:-1])
     terms[-1] = 1
@@ -175,6 +176,24 @@ def pack(mixtures: list[Mixture]) -> Arrays:
 
 def unpack(arrays: Arrays) -> list[Mixture]:
     return [Mixture(*parts) for parts in zip(arrays["weights"], arrays["means"], arrays["variances"], strict=True)]
+
+
+class Bank:
+    """Scores mixtures of one size together: a few large operations let threads run side by side, and many do not."""
+
+    def __init__(self, mixtures: list[Mixture]) -> None:
+        self._shape, self._full = (len(mixtures[0]), len(mixtures)), mixtures[0].full
+        self._centre = np.mean([each.weights @ each.means for each in mixtures], axis=0).astype(np.float32)
+        stacked = np.stack([each.coefficients(self._centre) for each in mixtures], axis=1)
+        self._coefficients = stacked.reshape(-1, stacked.shape[-1]).astype(np.float32)
+
+    def score(self, frames: Floats) -> Floats:
+        """Log-likelihoods (frames, mixtures)."""
+        scores, size = [], max(8 * _BLOCK_CELLS // len(self._coefficients), 128)
+        for start in range(0, len(frames), size):
+            joint = self._coefficients @ expand(frames[start : start + size], self._centre, full=self._full)
+            scores.append(_exponentiate(joint.reshape(self._shape[0], -1))[0].reshape(self._shape[1], -1).T)
+        return np.concatenate(scores)
 
 
 class TopScorer:

@@ -11,7 +11,7 @@ from ulimi.arrays import Arrays, Floats, nest, unnest
 from ulimi.features.streams import Cepstra, Stream
 from ulimi.runtime.progress import track
 from ulimi.stats import em, hmm
-from ulimi.stats.mixture import Mixture, Statistics, pack, unpack
+from ulimi.stats.mixture import Bank, Mixture, Statistics, pack, unpack
 from ulimi.systems.base import AverageScorer, Scorer
 from ulimi.systems.data import TrainingData
 from ulimi.systems.growth import MixtureSystem, sample_frames
@@ -37,11 +37,11 @@ def _align(silence: Mixture, language: Mixture, sequences: list[Floats]) -> _Ali
 
 class _Decoder(AverageScorer):
     def __init__(self, silence: Mixture, languages: list[Mixture]) -> None:
-        self._silence, self._languages = silence, languages
+        self._silence, self._languages = silence, Bank(languages)
 
     def totals(self, rows: Floats) -> tuple[Floats, int]:
         frames = rows[:, :-1]
-        scores = np.column_stack([language.score(frames) for language in self._languages])
+        scores = self._languages.score(frames)
         return hmm.best_stretch(scores - self._silence.score(frames)[:, None]), len(rows)
 
 

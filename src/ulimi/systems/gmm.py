@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from ulimi.arrays import Arrays, Floats
-from ulimi.stats.mixture import Mixture, pack, unpack
+from ulimi.stats.mixture import Bank, Mixture, pack, unpack
 from ulimi.systems.base import AverageScorer, Scorer
 from ulimi.systems.data import TrainingData
 from ulimi.systems.growth import MixtureSystem
@@ -13,10 +13,10 @@ from ulimi.systems.growth import MixtureSystem
 
 class MixtureScorer(AverageScorer):
     def __init__(self, mixtures: list[Mixture]) -> None:
-        self._mixtures = mixtures
+        self._bank = Bank(mixtures)
 
     def totals(self, rows: Floats) -> tuple[Floats, int]:
-        return np.array([mixture.score(rows).sum(dtype=np.float64) for mixture in self._mixtures]), len(rows)
+        return self._bank.score(rows).sum(axis=0, dtype=np.float64), len(rows)
 
 
 class Gmm(MixtureSystem):

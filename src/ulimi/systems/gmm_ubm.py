@@ -9,10 +9,9 @@ from pydantic import Field
 
 from ulimi.arrays import Arrays, Floats, nest, unnest
 from ulimi.stats import em
-from ulimi.stats.mixture import Mixture, TopScorer, pack, unpack
+from ulimi.stats.mixture import Bank, Mixture, TopScorer, pack, unpack
 from ulimi.systems.base import AverageScorer, Scorer
 from ulimi.systems.data import TrainingData
-from ulimi.systems.gmm import MixtureScorer
 from ulimi.systems.growth import BackgroundSystem, gather
 
 
@@ -20,11 +19,10 @@ class _RatioScorer(AverageScorer):
     """Log-likelihood ratios against the UBM."""
 
     def __init__(self, ubm: Mixture, adapted: list[Mixture], top: int) -> None:
-        self._top = TopScorer(ubm, [*adapted, ubm], top) if top else None
-        self._all = MixtureScorer([*adapted, ubm])
+        self._models = TopScorer(ubm, [*adapted, ubm], top) if top else Bank([*adapted, ubm])
 
     def totals(self, rows: Floats) -> tuple[Floats, int]:
-        totals = self._top.score(rows).sum(axis=0, dtype=np.float64) if self._top else self._all.totals(rows)[0]
+        totals = self._models.score(rows).sum(axis=0, dtype=np.float64)
         return totals[:-1] - totals[-1], len(rows)
 
 

@@ -49,7 +49,7 @@ def _kaldi_em(mixture, frames):
     weights = " ".join(map(str, mixture.weights))
     parts = f"<WEIGHTS> [ {weights} ] <MEANS_INVVARS> {matrix(mixture.means / mixture.variances)}"
     (model := work_folder() / "kaldi.gmm").write_text(
-        f"<DiagGMM> {parts} <INV_VARS> {matrix(1 / mixture.variances)} </DiagGMM>"
+        f"<DiagGMM> {parts} <INV_VARS> {matrix(1 / mixture.variances)} </DiagGMM>\n"
     )
     kaldiio.save_ark(
         str(archive := work_folder() / "frames.ark"), dict(zip("abcdefghij", np.split(frames, 10), strict=True))
@@ -72,7 +72,7 @@ def _top_c():
     return _row(work, ours, "full scoring", theirs, "frames/s", 8)
 
 
-def kernels():
+def loops():
     clips = ulimi.read_corpus(CORPUS / "vox14-train.tsv").clips[:120]
     speech = np.concatenate([mono(clip.path, 8000) for clip in clips])
     frames = Coding().with_kind("MFCC_E_D_A").code(speech, 8000)[:FRAMES]
