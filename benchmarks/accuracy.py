@@ -68,7 +68,10 @@ def trained():
 def accurate():
     yield HEADER
     yield _row("accurate on cv21", ulimi.train(TRAIN, "accurate"), "cv21-test", TEST, "88%")
-    yield _row("fast on cv21", ulimi.train(TRAIN, "fast"), "cv21-test", TEST)
+
+
+def variants():
+    yield HEADER
     for variant in ("int8", "float32"):
         model = ulimi.train(TRAIN, settings={"variant": variant, "telephone": False, "excerpts": False, "folds": 0})
         yield *_row(f"default in {variant}, with no copies or calibration", model, "cv21-test", TEST)[:4], "", ""

@@ -21,6 +21,7 @@ PARTS = {
     "loops": loops.loops,
     "trained": accuracy.trained,
     "accurate": accuracy.accurate,
+    "variants": accuracy.variants,
     "unknown": accuracy.unknown,
     "add": accuracy.add,
     "recipes": accuracy.recipes,

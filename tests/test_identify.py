@@ -117,6 +117,7 @@ def test_wrong_usage_exits_two(model_file, wrong):
 @pytest.mark.parametrize("end", ["closed pipe", "interrupt"])
 def test_it_stops_quietly(model_file, end):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
     with subprocess.Popen(command("identify", *[TRAIN] * 50, "-m", model_file, "--format", "json"), **pipes) as process:
         process.stdout.readline()
         if end == "interrupt":

@@ -48,7 +48,7 @@ def test_audit_finds_copies_and_wrong_labels(tmp_path):
     shutil.copy(TRAIN / "en/m1/0.opus", tmp_path / "en/m2/copy.opus")
     samples, rate = read_audio(TRAIN / "fr/m1/1.opus")
     soundfile.write(tmp_path / "fr/m1/quieter.ogg", samples[0] / 3, rate)
-    shutil.copy(TEST / "sw/m3/0.opus", tmp_path / "en/f1/wrong.opus")
+    shutil.move(tmp_path / "sw/m1/1.opus", tmp_path / "en/f1/wrong.opus")
     (report,) = json_lines(run("audit", tmp_path, "--recipe", "gmm-ubm", "--format", "json"))
     found = {finding["check"]: finding["clips"] for finding in report["findings"]}
     assert len(found["duplicates"]) == 2

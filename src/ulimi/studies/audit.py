@@ -27,7 +27,7 @@ from ulimi.training import fit, pinned
 _LISTEN_SECONDS = 120.0  # of each clip, for its non-speech
 _FOLDS = 5
 _TELLING_SHARE = 0.2  # of the way from chance to perfect
-_DOUBTED, _PREFERRED = 0.05, 0.9  # probabilities of a clip's own label, and of another
+_DOUBTED, _PREFERRED = 0.1, 0.8  # probabilities of a clip's own label, and of another
 
 
 @dataclass(frozen=True)
