@@ -82,6 +82,13 @@ def test_bad_files_get_one_line_with_their_name(tmp_path, content):
         read_audio(path)
 
 
+def test_tags_that_are_not_utf8_do_no_harm():
+    with soundfile.SoundFile(file := io.BytesIO(), "w", 8000, 1, format="WAV") as sound:
+        sound.title = "cafe"
+        sound.write(TONE)
+    assert_is_the_tone(*read_audio(io.BytesIO(file.getvalue().replace(b"cafe", b"caf\xe9"))))
+
+
 def test_nan_and_overlong_audio_are_refused():
     with pytest.raises(AudioError, match="NaN"):
         read_audio(np.array([0, np.nan, 0]), 8000)

@@ -4,6 +4,7 @@ import itertools
 import os
 import shutil
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -57,11 +58,16 @@ SUFFIXES = frozenset(HEADERLESS) | {
 CONTAINERS = (
     "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,nistsphere,ogg,shn,w64,wav,wv"
 )
+# Tags may be in any encoding. PyAV 19, which Python 3.11 cannot have, always allows that and has no such option.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
 OPTIONS = {
     "protocol_whitelist": "none",
     "max_size": "32768",  # bytes in a WAV packet; the default spends more time in Python than in decoding
     "max_probe_packets": "1",
 }
+
+# The format is not known until the file is open, so each demuxer is offered the others' options too.
+warnings.filterwarnings("ignore", "The demuxer did not use these options", module="ulimi")
 
 
 def as_float(samples: NDArray[Any]) -> Floats:
@@ -170,7 +176,7 @@ class _FileAudio(Audio):
         form, rate = HEADERLESS.get(self._suffix, (None, 0))
         options = {**OPTIONS, "format_whitelist": form or CONTAINERS, "sample_rate": str(rate)}
         try:
-            return av.open(self._file, "r", format=form, container_options=options, metadata_errors="ignore")
+            return av.open(self._file, "r", format=form, container_options=options, **ANY_TAGS)
         except (av.FFmpegError, OSError) as error:
             raise AudioError("it is not audio, or is cut short. Check that it plays, or convert it to WAV") from error
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import av
 
 from ulimi.arrays import Floats
-from ulimi.audio.decode import CONTAINERS, OPTIONS
+from ulimi.audio.decode import ANY_TAGS, CONTAINERS, OPTIONS
 from ulimi.audio.resample import WIDE_RATE
 from ulimi.errors import AudioError
 
@@ -29,7 +29,7 @@ def decode_pipe(pipe: io.BufferedReader) -> Iterator[Floats]:
     }
     converter = av.AudioResampler("flt", "mono", WIDE_RATE)
     try:
-        with av.open(_Unbuffered(pipe), "r", container_options=options, metadata_errors="ignore") as container:
+        with av.open(_Unbuffered(pipe), "r", container_options=options, **ANY_TAGS) as container:
             for frame in container.decode(audio=0):
                 frame.pts = None
                 yield from (converted.to_ndarray()[0] for converted in converter.resample(frame))

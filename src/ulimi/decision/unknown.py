@@ -5,6 +5,7 @@ import numpy as np
 from ulimi.arrays import Floats, Ints, log_sum_exp
 from ulimi.decision.calibration import maturity
 
+_VIEWS = 10  # about this many trials tell no more than one would, since they share a window or a voice
 SURELY_KNOWN = 20.0  # log odds
 _HIGHEST_THRESHOLD = 1.5  # log odds; where strangers are easy to tell, fewer known clips need to be refused
 
@@ -38,10 +39,8 @@ def fit_unknown(logs: Floats, cues: Floats, seconds: Floats, truth: Ints, shares
     centre, units = signs.mean(axis=0), signs.std(axis=0) + 1e-9
     # A wrongly named trial looks exactly like a stranger, and teaches nothing about the difference.
     right = np.where(logs.argmax(axis=1) == truth, shares, 0.01 * shares)
-    balance = np.concatenate([right / right.sum(), shares / shares.sum()]) * len(logs)
-    fitted = LogisticRegression(C=0.1, max_iter=500).fit(
-        (signs - centre) / units, np.repeat([1, 0], len(logs)), balance
-    )
+    balance = np.concatenate([right / right.sum(), shares / shares.sum()]) * len(logs) / _VIEWS
+    fitted = LogisticRegression(max_iter=500).fit((signs - centre) / units, np.repeat([1, 0], len(logs)), balance)
     slopes = fitted.coef_[0] / units
     weights = np.append(slopes, fitted.intercept_[0] - slopes @ centre)
 
