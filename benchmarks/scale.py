@@ -54,7 +54,7 @@ def process():
                     file.write(block)
             peaks.append(measure(*ULIMI, "segment", folder / "long.wav").megabytes)
         yield (
-            "Peak memory of segment: ten hours against ten minutes",
+            "Peak memory of segment: ten hours against ten minutes, each a tenth speech",
             "{1:.0f} MB, {0:.0f} MB".format(*peaks),
             "1.2 times",
         )
