@@ -64,8 +64,9 @@ class Model:
         return {"format_version": modelfile.FORMAT_VERSION, "recipe": self.recipe.model_dump(mode="json"), **training}
 
     def judge(self, languages: Languages = None, prior: Prior = None, closed_set: bool = False) -> Judge:
-        candidates = Candidates.choose(self.languages, languages, prior, closed_set)
-        labels = tuple(self.languages[place] for place in candidates.places)
+        known = self.languages
+        candidates = Candidates.choose(known, languages, prior, closed_set)
+        labels = tuple(known[place] for place in candidates.places)
         return Judge(self._panel, candidates, labels, tuple(self.summary.languages[label].name for label in labels))
 
     def warm_up(self) -> None:
