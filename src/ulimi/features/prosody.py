@@ -19,9 +19,7 @@ def _centred_frames(samples: Floats, size: int) -> Floats:
 
 
 def _autocorrelation(frames: Floats, lags: int) -> Floats:
-    from scipy.fft import irfft
-
-    return irfft(power_spectrum(frames, 512))[..., :lags]
+    return np.fft.irfft(power_spectrum(frames, 512))[..., :lags]
 
 
 def _cosines(size: int, orders: int) -> Floats:

@@ -16,10 +16,12 @@ def frames_of(samples: Floats, size: int, hop: int) -> Floats:
 
 
 def power_spectrum(frames: Floats, size: int | None = None) -> Floats:
-    from scipy.fft import rfft  # NumPy's takes three times as long on float32
-
-    spectrum = rfft(frames, size)
-    return np.square(spectrum.real) + np.square(spectrum.imag)
+    # Without a norm, NumPy transforms float32 in double precision. SciPy would take a third of a second to import.
+    spectrum = np.fft.rfft(frames, size, norm="forward")
+    power = np.square(spectrum.real)
+    power += np.square(spectrum.imag)
+    power *= (size or frames.shape[-1]) ** 2
+    return power
 
 
 @functools.cache
