@@ -2,20 +2,26 @@ import contextlib
 import errno
 import json
 import os
+import signal
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from conftest import TEST, TRAIN, run
 
 import ulimi
 from ulimi.runtime import cache
-from ulimi.runtime.executor import open_executor
+from ulimi.runtime.executor import core_count, open_executor
 from ulimi.runtime.files import file_name, plain_cell, safe_cell
 from ulimi.stats import em
 from ulimi.systems import data
+
+two_cores = pytest.mark.skipif(core_count() < 2, reason="needs two cores")
 
 
 def test_the_cache_keeps_to_its_cap_and_ignores_damage(tmp_path, monkeypatch):
@@ -74,6 +80,49 @@ def test_threads_take_items_only_as_they_need_them():
     with open_executor(2) as executor:
         assert next(executor.map(abs, items)) == 0
     assert next(items) < 20
+
+
+def _where(item):
+    if item == "bad":
+        raise ulimi.UlimiError("a bad item")
+    time.sleep(0.01)
+    return os.getpid()
+
+
+def _until_helped(executor):
+    """The helper's process id."""
+    return next(pid for pid in executor.map(_where, range(20_000)) if pid != os.getpid())
+
+
+@two_cores
+def test_a_helper_shares_long_work_and_can_be_lost():
+    with open_executor(2) as executor:
+        helper = _until_helped(executor)
+        assert set(executor.map(_where, [threading.Lock()] * 200)) == {os.getpid()}  # which cannot be sent
+        with pytest.raises(ulimi.UlimiError, match="a bad item"):
+            list(executor.map(_where, [*range(200), *["bad"] * 8]))
+        assert _until_helped(executor) == helper
+        os.kill(helper, signal.SIGKILL)
+        assert list(executor.map(_where, range(200))) == [os.getpid()] * 200
+
+
+@two_cores
+def test_a_helper_ends_with_a_killed_parent():
+    code = "import test_runtime as t\nwith t.open_executor(2) as e: print(t._until_helped(e), flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parent, **pipes) as parent:
+        helper = psutil.Process(int(parent.stdout.readline()))
+        parent.kill()
+    with contextlib.suppress(psutil.TimeoutExpired):
+        helper.wait(10)
+    assert not helper.is_running() or helper.status() == psutil.STATUS_ZOMBIE
+
+
+@two_cores
+def test_helpers_give_the_results_of_one_thread(model, monkeypatch):
+    alone = [*model.identify_all(TEST, jobs=1)]
+    monkeypatch.setattr("ulimi.runtime.executor.HELP_AFTER_SECONDS", 0)
+    assert [*model.identify_all([TEST] * 40, jobs=2)] == alone * 40
 
 
 def test_text_stays_text_and_names_stay_inside():

@@ -111,7 +111,7 @@ class Model:
         wanted = (each for each in expand_folders(listed) if not (isinstance(each, str) and each in done))
 
         def results() -> Iterator[Result]:
-            with open_executor(jobs, scheduler) as executor:
+            with open_executor(jobs, scheduler, self.device) as executor:
                 for found in executor.map(work, wanted):
                     yield from found
 
@@ -161,7 +161,7 @@ class Model:
         if seconds is not None and not seconds > 0:
             raise UsageError(f"seconds is {seconds}. Give a number above 0")
         judge, read = self.judge(languages), read_corpus(corpus, label_map)
-        with open_executor(jobs) as executor:
+        with open_executor(jobs, device=self.device) as executor:
             surveys = survey_all(read.clips, self.recipe.speech, executor)
             evaluation = self.evaluate_surveys(surveys, executor, judge, seconds, include_seen=include_seen)
         evaluation.notes += read.notes

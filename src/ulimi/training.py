@@ -139,7 +139,7 @@ def train(
     chosen, read = load_recipe(recipe, settings), read_corpus(corpus, label_map)
     require_languages(read)
     chosen = pinned(chosen)
-    with open_executor(jobs, scheduler) as executor:
+    with open_executor(jobs, scheduler, device) as executor:
         surveys = survey_all(read.clips, chosen.speech, executor)
         model = fit(chosen, surveys, executor, seed, device).model
     model.notes[:0] = [*read.notes, *map(str, cheap_checks(surveys))]
@@ -175,7 +175,7 @@ def add(
         label: LanguageData(name_of(label)) for label in read.languages if label not in same
     }
     arrays: Arrays = dict(old.arrays)
-    with open_executor(jobs) as executor:
+    with open_executor(jobs, device=old.device) as executor:
         surveys = survey_all(clips, old.recipe.speech, executor)
         spoken = _with_speech(surveys)
         data = taught(old.recipe, training_data(old.recipe, spoken, [*known], executor, old.summary.seed, old.device))

@@ -21,9 +21,7 @@ Prior = Annotated[
 ClosedSet = Annotated[bool, Option("--closed-set", help="The speech is sure to be a candidate: never say unknown.")]
 LabelMap = Annotated[Path | None, Option(metavar="FILE", help="A table with from and to columns, to rename labels.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe.")]
-Jobs = Annotated[
-    int | None, Option("--jobs", "-j", min=1, max=4096, metavar="N", help="Threads.  [default: all cores]")
-]
+Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, max=4096, metavar="N", help="Cores to use.  [default: all]")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 Device = Annotated[Literal["cpu", "cuda", "coreml", "directml"], Option(help="Where the encoder runs.")]
 TableOrJson = Annotated[Literal["table", "json"], Option("--format", case_sensitive=False)]

@@ -7,6 +7,7 @@ import os
 import shutil
 import tempfile
 import threading
+from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +17,7 @@ import platformdirs
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from ulimi.arrays import Arrays
+from ulimi.arrays import Arrays, Floats
 from ulimi.errors import UlimiError, UsageError
 from ulimi.runtime.files import atomic_path
 
@@ -81,6 +82,34 @@ def remember(key: str, compute: Callable[[], Arrays]) -> Arrays:
         arrays = compute()
         put(key, arrays)
     return arrays
+
+
+class _Recent:
+    """Single arrays, of which the newest also stay in memory, so that a small corpus is read from disk once."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self.max_bytes = max_bytes
+        self._rows: OrderedDict[tuple[str, ...], Floats] = OrderedDict()
+        self._bytes, self._lock = 0, threading.Lock()
+
+    def get(self, key: tuple[str, ...]) -> Floats | None:
+        rows = self._rows.get(key)
+        if rows is None and (stored := get(digest(*key))):
+            self._keep(key, rows := stored["rows"])
+        return rows
+
+    def put(self, key: tuple[str, ...], rows: Floats) -> None:
+        put(digest(*key), {"rows": rows})
+        self._keep(key, rows)
+
+    def _keep(self, key: tuple[str, ...], rows: Floats) -> None:
+        with self._lock:
+            self._bytes += rows.nbytes * (self._rows.setdefault(key, rows) is rows)
+            while self._bytes > self.max_bytes:
+                self._bytes -= self._rows.popitem(last=False)[1].nbytes
+
+
+recent = _Recent(200_000_000)
 
 
 def _cap_bytes() -> float:

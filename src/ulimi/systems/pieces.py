@@ -1,8 +1,6 @@
 """The features of windows, from memory, from the cache, or from the audio again."""
 
 import itertools
-import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,8 +14,6 @@ from ulimi.corpus.survey import CACHE_VERSION, Place, read_windows
 from ulimi.features.streams import Stream
 from ulimi.runtime import cache
 from ulimi.speech.windows import Window
-
-_MEMORY_BYTES = 200_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,38 +46,12 @@ class Piece:
         return Window(simulate_line(window.samples, WIDE_RATE, rng), window.speech, window.steps)
 
 
-class _Recent:
-    """The features that were used last, so that a small corpus is read from disk once."""
-
-    def __init__(self) -> None:
-        self._rows: OrderedDict[tuple[str, str], Floats] = OrderedDict()
-        self._bytes, self._lock = 0, threading.Lock()
-
-    def get(self, stream: str, piece: Piece) -> Floats | None:
-        rows = self._rows.get((stream, piece.key))
-        if rows is None and (stored := cache.get(cache.digest(stream, piece.key))):
-            self._keep(stream, piece, rows := stored["rows"])
-        return rows
-
-    def put(self, stream: str, piece: Piece, rows: Floats) -> None:
-        cache.put(cache.digest(stream, piece.key), {"rows": rows})
-        self._keep(stream, piece, rows)
-
-    def _keep(self, stream: str, piece: Piece, rows: Floats) -> None:
-        with self._lock:
-            self._bytes += rows.nbytes * (self._rows.setdefault((stream, piece.key), rows) is rows)
-            while self._bytes > _MEMORY_BYTES:
-                self._bytes -= self._rows.popitem(last=False)[1].nbytes
-
-
-_recent = _Recent()
-
-
 def load_features(pieces: Sequence[Piece], streams: Sequence[Stream], device: str = "cpu") -> list[list[Floats]]:
     """For each stream, each piece's rows. What is missing is computed, with one pass over each clip."""
-    names = [cache.digest(CACHE_VERSION, stream) for stream in streams]
-    found = {(name, piece.key): _recent.get(name, piece) for name in names for piece in pieces}
-    missing = [piece for piece in pieces if any(found[name, piece.key] is None for name in names)]
+    names, keys = [cache.digest(CACHE_VERSION, stream) for stream in streams], [piece.key for piece in pieces]
+    found = {(name, key): rows for name in names for key in keys if (rows := cache.recent.get((name, key))) is not None}
+    wanting = {key for name in names for key in keys if (name, key) not in found}
+    missing = [piece for piece, key in zip(pieces, keys, strict=True) if key in wanting]
     for clip, of_clip in itertools.groupby(missing, lambda piece: piece.clip):
         views: dict[Place, list[Piece]] = {}
         for piece in of_clip:
@@ -90,8 +60,8 @@ def load_features(pieces: Sequence[Piece], streams: Sequence[Stream], device: st
             for piece in views[place]:
                 heard = piece.heard(window)
                 for name, stream in zip(names, streams, strict=True):
-                    if found[name, piece.key] is None:
-                        fresh = np.ascontiguousarray(stream.extract(heard.samples, heard.speech, device), np.float32)
-                        found[name, piece.key] = fresh
-                        _recent.put(name, piece, fresh)
-    return [[rows for piece in pieces if (rows := found[name, piece.key]) is not None] for name in names]
+                    if (entry := (name, piece.key)) not in found:
+                        rows = stream.extract(heard.samples, heard.speech, device)
+                        found[entry] = np.ascontiguousarray(rows, np.float32)
+                        cache.recent.put(entry, found[entry])
+    return [[found[name, key] for key in keys] for name in names]
