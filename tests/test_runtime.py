@@ -45,7 +45,7 @@ def test_a_full_disk_damages_nothing(model, tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(Path, "write_bytes", half)
-    trained = ulimi.train(TRAIN, "gmm", settings={"components": 2, "telephone": False, "folds": 0})
+    trained = ulimi.train(TRAIN, "gmm", settings={"components": 2, "telephone": False, "folds": 0}, jobs=1)
     with pytest.raises(ulimi.UlimiError, match="No space"):
         trained.save(path)
     assert [each for each in tmp_path.rglob("*") if each.is_file()] == [path]
