@@ -1,4 +1,5 @@
 import io
+import os
 
 import av
 import numpy as np
@@ -27,7 +28,9 @@ def assert_is_the_tone(samples, rate):
         (".wav", {"format": "RF64"}),
         (".wav", {"endian": "BIG"}),
         (".sph", {"format": "NIST"}),
-        (".mp3", {"format": "FLAC"}),  # a wrong extension
+        (".mp3", {"format": "FLAC"}),  # wrong extensions
+        (".gsm", {"format": "WAV"}),
+        (".alaw", {"format": "WAV"}),
         *((suffix, {}) for suffix in (".flac", ".mp3", ".ogg")),
         *((suffix, {"format": "RAW", "subtype": each}) for suffix, each in [(".alaw", "ALAW"), (".ulaw", "ULAW")]),
         *((suffix, {"format": "RAW", "subtype": each}) for suffix, each in [(".gsm", "GSM610"), (".sln", "PCM_16")]),
@@ -38,16 +41,21 @@ def test_formats_that_libsndfile_writes(tmp_path, suffix, options):
     assert_is_the_tone(*read_audio(path))
 
 
-@pytest.mark.parametrize(("suffix", "codec"), [(".m4a", "aac"), (".webm", "libopus"), (".amr", "libopencore_amrnb")])
+@pytest.mark.parametrize(("suffix", "codec"), [(".m4a", "aac"), (".webm", "libopus")])
 def test_formats_that_ffmpeg_writes(tmp_path, suffix, codec):
-    if codec not in av.codecs_available:
-        pytest.skip(f"this PyAV has no {codec}")
     with av.open(path := tmp_path / f"tone{suffix}", "w") as container:
         stream = container.add_stream(codec, rate=8000, layout="mono", bit_rate=12200)
         frame = av.AudioFrame.from_ndarray(TONE[None], "flt", "mono")
         frame.sample_rate, frame.pts = 8000, 0
         container.mux([*stream.encode(frame), *stream.encode(None)])
     assert_is_the_tone(*read_audio(io.BytesIO(path.read_bytes())))
+
+
+def test_amr():
+    frame = b"\x3c" + bytes(range(31))  # 20 ms at 12.2 kbit/s
+    samples, rate = read_audio(io.BytesIO(b"#!AMR\n" + frame * 100))
+    assert (samples.shape, rate) == ((1, 16000), 8000)
+    assert samples.any()
 
 
 @needs_shared
@@ -99,8 +107,10 @@ def test_nan_and_overlong_audio_are_refused():
 def test_a_header_that_lies_about_length_loses_nothing():
     soundfile.write(file := io.BytesIO(), TONE, 8000, format="WAV")
     data = file.getvalue()
-    for claim in (b"\xff\xff\xff\xff", b"\0\0\0\0", b"\0\0\0\x70"):
+    for claim in (b"\xff\xff\xff\xff", b"\0\0\0\0", b"\0\0\0\x70", b"\0\x08\0\0"):
         assert read_audio(io.BytesIO(data[:40] + claim + data[44:]))[0].shape == (1, 16000)
+    for tags in (b"LIST\0\x20\0\0" + b"x" * 0x2000, b"ID3\x03" + b"x" * 9000):  # which are not samples
+        assert read_audio(io.BytesIO(data + tags))[0].shape == (1, 16000)
 
 
 @pytest.mark.parametrize(
@@ -139,4 +149,5 @@ def test_folders_skip_strays_and_survive_loops(tmp_path):
     for name in ("a.WAV", "._a.wav", ".DS_Store", "a.txt"):
         (tmp_path / name).touch()
     (tmp_path / "loop").symlink_to(tmp_path)
+    os.mkfifo(tmp_path / "pipe.wav")
     assert list(audio_files(str(tmp_path))) == [str(tmp_path / "a.WAV")]

@@ -17,6 +17,7 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from ulimi.arrays import Floats
+from ulimi.audio.wav import understates_length
 from ulimi.errors import AudioError, TooLongError, UsageError
 
 
@@ -39,7 +40,7 @@ _MAX_DAMAGED_SHARE = 0.1  # of packets; players pass over the odd bad one, and s
 _SEEK_LEAD_SECONDS = 0.5  # lossy decoders need a run-up
 _SEEKS_EXACTLY = ("pcm_", "flac", "opus", "mp3", "aac")  # other codecs are decoded from the start
 
-# Asterisk's files have no header, so the suffix gives FFmpeg's format and the sample rate.
+# Asterisk's files have no header, so the suffix gives FFmpeg's format and the sample rate. A real header overrules it.
 HEADERLESS = {
     **dict.fromkeys([".alaw", ".al", ".alw"], ("alaw", 8000)),
     **dict.fromkeys([".ulaw", ".ul", ".ulw", ".mu", ".mulaw"], ("mulaw", 8000)),
@@ -48,6 +49,7 @@ HEADERLESS = {
     ".gsm": ("gsm", 8000),
     ".g722": ("g722", 16000),
 }
+_HEADERS = (b"RIFF", b"RIFX", b"RF64", b"OggS", b"fLaC", b"NIST", b".snd", b"FORM", b"#!AM", b"ID3\x03", b"ID3\x04")
 SUFFIXES = frozenset(HEADERLESS) | {
     *(".3gp", ".aac", ".ac3", ".aif", ".aifc", ".aiff", ".amr", ".ape", ".au", ".avi", ".awb", ".caf", ".flac"),
     *(".flv", ".m4a", ".m4b", ".m4v", ".mka", ".mkv", ".mov", ".mp2", ".mp3", ".mp4", ".mpeg", ".mpg", ".nist"),
@@ -150,9 +152,14 @@ class _ArrayAudio(Audio):
 
 class _FileAudio(Audio):
     def __init__(self, file: IO[bytes], suffix: str, stack: ExitStack, max_seconds: float) -> None:
-        self._file, self._suffix = file, suffix
         file.seek(0)
-        self._big_endian = file.read(4) == b"RIFX"  # FFmpeg reads this header, then takes the samples as little-endian
+        opening = file.read(4)
+        form, rate = HEADERLESS[suffix] if suffix in HEADERLESS and opening not in _HEADERS else (None, 0)
+        self._file, self._format = file, form
+        self._options = {**OPTIONS, "format_whitelist": form or CONTAINERS, "sample_rate": str(rate)}
+        if opening == b"RIFF" and understates_length(file):
+            self._options["ignore_length"] = "1"
+        self._big_endian = opening == b"RIFX"  # FFmpeg reads this header, then takes the samples as little-endian
         self._unread: InputContainer | None = stack.enter_context(self._open())
         if not self._unread.streams.audio:
             raise AudioError("it has no sound track")
@@ -173,10 +180,8 @@ class _FileAudio(Audio):
 
     def _open(self) -> InputContainer:
         self._file.seek(0)
-        form, rate = HEADERLESS.get(self._suffix, (None, 0))
-        options = {**OPTIONS, "format_whitelist": form or CONTAINERS, "sample_rate": str(rate)}
         try:
-            return av.open(self._file, "r", format=form, container_options=options, **ANY_TAGS)
+            return av.open(self._file, "r", format=self._format, container_options=self._options, **ANY_TAGS)
         except (av.FFmpegError, OSError) as error:
             raise AudioError("it is not audio, or is cut short. Check that it plays, or convert it to WAV") from error
 

@@ -24,7 +24,8 @@ def audio_files(folder: str, _above: frozenset[str] = frozenset()) -> Iterator[s
             continue
         if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it raises for no path
             yield from audio_files(path, _above | {real})
-        elif Path(name).suffix.lower() in SUFFIXES:
+        # A named pipe would wait for ever, while a broken link gets an error of its own.
+        elif Path(name).suffix.lower() in SUFFIXES and (os.path.isfile(path) or not os.path.exists(path)):  # noqa: PTH110, PTH113
             yield path
 
 

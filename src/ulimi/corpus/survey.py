@@ -23,7 +23,8 @@ from ulimi.speech.network import STEP, STEP_SECONDS
 from ulimi.speech.windows import Window
 
 CACHE_VERSION = 1
-"""Raise it when the detector, the windows, a feature or a training step changes its output."""
+"""Raise it when a feature or a training step changes its output."""
+_SURVEY_VERSION = 2  # and this when decoding, the detector or the windows do
 _BANDWIDTH_DB = 60.0  # the band ends where the spectrum has fallen this far below its peak
 _RUN_UP_STEPS = 25
 _FINGERPRINT_CELLS = 40
@@ -90,7 +91,7 @@ def survey(clip: Clip, method: Method) -> Survey:
     try:
         status = clip.path.stat()
         content = _file_hash(clip.path, status.st_size, status.st_mtime_ns), clip.path.suffix.lower()
-        key = cache.digest("survey", CACHE_VERSION, content, clip.channel, clip.start, clip.end, method)
+        key = cache.digest("survey", _SURVEY_VERSION, content, clip.channel, clip.start, clip.end, method)
         found = json.loads(cache.remember(key, lambda: _listen(clip, method))["json"].tobytes())
     except AudioError as error:
         return Survey(clip, error=str(error))
