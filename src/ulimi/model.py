@@ -23,12 +23,13 @@ from ulimi.errors import UsageError
 from ulimi.evaluation import Evaluation, run_trials
 from ulimi.features.streams import Whisper
 from ulimi.judging import Judge, Panel
+from ulimi.patience import Patience
 from ulimi.provenance import Summary
 from ulimi.recipes import Recipe
 from ulimi.results import Result, Segment
 from ulimi.runtime.executor import Executor, open_executor
 from ulimi.settings import validate
-from ulimi.streaming import Patience, Stream
+from ulimi.streaming import Stream
 
 
 class Model:

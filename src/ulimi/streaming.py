@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from ulimi.audio.telephone import BYTES_PER_SAMPLE, Encoding, decode_raw
 from ulimi.decision.timeline import SWITCH_NATS, capped
 from ulimi.errors import UsageError
 from ulimi.judging import Evidence, Judge, pooled
+from ulimi.patience import Patience
 from ulimi.results import Result, Verdict
 from ulimi.speech.detector import Detector
 from ulimi.speech.network import STEP_SECONDS
@@ -26,21 +26,6 @@ _PAUSE_SECONDS = 2.0  # after this much quiet the caller is waiting for an answe
 _LATEST_SHARE = 0.7  # of a look, against the one before: a lucky peak should not end the call
 _SURE_UNKNOWN, _UNKNOWN_AFTER_SECONDS = -3.0, 4.0
 _FOLLOW_SECONDS = 4.0
-
-
-@dataclass(frozen=True)
-class Patience:
-    """When a verdict becomes final: at whichever of these comes first."""
-
-    target: float = 0.9
-    """Probability."""
-    max_speech: float = 10.0
-    deadline: float = 60.0
-    """Seconds of call time, ringing and silence included."""
-
-    def __post_init__(self) -> None:
-        if not (0 < self.target <= 1 and self.max_speech > 0 and self.deadline > 0):
-            raise UsageError("the target must be above 0 and at most 1, and the limits in seconds above 0")
 
 
 class Stream:

@@ -14,6 +14,7 @@ import ulimi
 from ulimi.cli import options, rows
 from ulimi.cli.output import print_json, print_table, printable
 from ulimi.errors import UsageError
+from ulimi.patience import Patience
 from ulimi.runtime.progress import show_progress, track
 
 if TYPE_CHECKING:
@@ -41,9 +42,9 @@ def identify(
     live: Annotated[bool, Option("--live", help="Give verdicts while a pipe is still open.")] = False,
     rate: Annotated[int | None, Option(metavar="HZ", help=f"{_LIVE}the rate of raw samples.")] = None,
     encoding: Annotated[Literal["s16le", "mulaw", "alaw"] | None, Option(help=f"{_LIVE}of raw samples.")] = None,
-    target: Annotated[float, Option(help=f"{_LIVE}the probability that makes a verdict final.")] = 0.9,
-    max_speech: Annotated[float, Option(help=f"{_LIVE}decide after this many seconds of speech.")] = 10.0,
-    deadline: Annotated[float, Option(help=f"{_LIVE}decide after this many seconds of audio.")] = 60.0,
+    target: options.Target = Patience.target,
+    max_speech: options.MaxSpeech = Patience.max_speech,
+    deadline: options.Deadline = Patience.deadline,
     follow: Annotated[bool, Option("--follow", help=f"{_LIVE}carry on, and report changes of language.")] = False,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
@@ -143,9 +144,9 @@ def serve(
     languages: options.Languages = None,
     prior: options.Prior = None,
     closed_set: options.ClosedSet = False,
-    target: Annotated[float, Option(help="The probability that makes a call's verdict final.")] = 0.9,
-    max_speech: Annotated[float, Option(help="Decide after this many seconds of speech.")] = 10.0,
-    deadline: Annotated[float, Option(help="Decide after this many seconds of a call.")] = 60.0,
+    target: options.Target = Patience.target,
+    max_speech: options.MaxSpeech = Patience.max_speech,
+    deadline: options.Deadline = Patience.deadline,
     max_streams: Annotated[int | None, Option(min=1, help="Open calls.  [default: 32 for each core]")] = None,
     max_upload_mb: Annotated[float, Option(min=0.001)] = 200.0,
     max_audio_seconds: Annotated[float, Option(min=1, help="Of one upload or one call.")] = 4 * 3600.0,

@@ -24,4 +24,7 @@ Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help=
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, max=4096, metavar="N", help="Cores to use.  [default: all]")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 Device = Annotated[Literal["cpu", "cuda", "coreml", "directml"], Option(help="Where the encoder runs.")]
+Target = Annotated[float, Option(help="A live verdict is final at this probability.")]
+MaxSpeech = Annotated[float, Option(help="A live verdict is final after this many seconds of speech.")]
+Deadline = Annotated[float, Option(help="A live verdict is final after this many seconds of audio.")]
 TableOrJson = Annotated[Literal["table", "json"], Option("--format", case_sensitive=False)]

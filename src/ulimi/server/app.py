@@ -30,13 +30,13 @@ from ulimi.errors import TooLongError, UlimiError, UsageError
 from ulimi.identifying import identify_channels, main_side
 from ulimi.languages import code_of
 from ulimi.model import Model
+from ulimi.patience import Patience
 from ulimi.segmenting import segment
 from ulimi.server import audiosocket, sockets
 from ulimi.server.calls import Switchboard
 from ulimi.server.config import UPLOADS_FOR_EACH_CORE, Config
 from ulimi.server.guard import TWILIO_PATH, Guard, refusal
 from ulimi.settings import Settings, validate
-from ulimi.streaming import Patience
 
 Outcome = TypeVar("Outcome")
 _STATIC = Path(__file__).parent / "static"

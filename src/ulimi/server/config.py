@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import Field, IPvAnyNetwork, model_validator
 
+from ulimi.patience import Patience
 from ulimi.runtime.executor import core_count
 from ulimi.settings import Settings
-from ulimi.streaming import Patience
 
 STREAMS_FOR_EACH_CORE, UPLOADS_FOR_EACH_CORE = 32, 4
 KEPT_VERDICTS, KEPT_SECONDS = 10_000, 3600.0
