@@ -26,11 +26,19 @@ _LIVE = "With --live: "
 def _source(name: str) -> "Source":
     from ulimi.audio.decode import Upload
 
+    if name == "-" and sys.stdin is None:
+        raise UsageError("standard input is closed. Pipe audio into it, or name a file")
     return Upload(sys.stdin.buffer, name) if name == "-" else name
 
 
 def identify(
-    audio: Annotated[list[str], Argument(metavar="AUDIO...", help="Files, folders, or - for standard input.")],
+    audio: Annotated[
+        list[str],
+        Argument(
+            metavar="AUDIO...",
+            help="Files, folders, or - for standard input. Put -- before a name that starts with a dash.",
+        ),
+    ],
     model: options.ModelFile = None,
     languages: options.Languages = None,
     prior: options.Prior = None,
@@ -76,6 +84,7 @@ def identify(
     with contextlib.ExitStack() as stack:
         sink = sys.stdout
         if output:
+            output.parent.mkdir(parents=True, exist_ok=True)
             sink = stack.enter_context(output.open("a", 1, "utf-8", "surrogateescape", newline="\n"))
             stack.enter_context(show_progress())
         if rows.header(form) and not (output and output.stat().st_size):
@@ -92,7 +101,7 @@ def _verdicts(
     from ulimi.audio.live import decode_pipe
     from ulimi.audio.resample import PHONE_RATE, WIDE_RATE
 
-    with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as pipe:
+    with open(0 if name == "-" else name, "rb", closefd=name != "-") as pipe:
         raw = (rate or encoding) and not pipe.peek(4).startswith(b"RIFF")
         stream = model.stream((rate or PHONE_RATE) if raw else WIDE_RATE, encoding=encoding or "s16le", **asked)
         chunks: Iterator[Any] = iter(lambda: pipe.read1(3200), b"") if raw else decode_pipe(pipe)
