@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -85,6 +86,24 @@ def test_offline_with_no_cache_says_what_to_do(tmp_path):
     done = run("train", TRAIN, "-o", tmp_path / "m.ulimi", status=1, env=os.environ | empty | {"HF_HUB_OFFLINE": "1"})
     assert "hf download openai/whisper-base" in done.stderr
     assert "gmm-ubm" in done.stderr
+
+
+@needs_whisper
+def test_a_home_that_cannot_be_written_still_gets_its_encoder(tmp_path):
+    (tmp_path / "file").touch()
+    env = {name: value for name, value in os.environ.items() if not name.endswith(("_CACHE", "_HOME"))}
+    small = ["--set", "encoder=openai/whisper-tiny", "--set", "folds=0", "--set", "telephone=false"]
+    run("train", TEST, "-o", tmp_path / "m.ulimi", *small, env=env | {"HOME": str(tmp_path / "file")})
+    assert ulimi.load(tmp_path / "m.ulimi").languages == ["en", "fr", "sw"]
+
+
+def test_a_gpu_that_does_not_start_is_not_passed_over(whisper_folder, monkeypatch):
+    """ONNX Runtime lists a provider whose libraries are missing, then runs on the processor."""
+    monkeypatch.setattr(
+        "onnxruntime.get_available_providers", lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"]
+    )
+    with pytest.raises(ModelError, match="cannot start cuda"), warnings.catch_warnings(action="ignore"):
+        open_encoder(str(whisper_folder), find_revision(str(whisper_folder)), "int8", "cuda")
 
 
 @pytest.fixture

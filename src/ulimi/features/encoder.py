@@ -5,6 +5,7 @@ import hashlib
 import json
 import shutil
 import threading
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -16,6 +17,7 @@ from ulimi.audio.resample import WIDE_RATE
 from ulimi.errors import ModelError, UsageError
 from ulimi.features.spectrum import frames_of, hann, power_spectrum, slaney_filters
 from ulimi.runtime import cache
+from ulimi.runtime.files import can_write
 
 Variant = Literal["int8", "float32"]
 """How the graph computes. A model names its variant, so a change to the graph's arithmetic needs a new name."""
@@ -59,6 +61,10 @@ def log_mel(samples: Floats, bands: int) -> Floats:
     return (np.maximum(logs, logs.max() - 8) + 4) / 4
 
 
+def _cannot_start(device: str) -> ModelError:
+    return ModelError(f"ONNX Runtime cannot start {device}. Check its driver and libraries, or use --device cpu")
+
+
 class Encoder:
     """Safe to call from many threads; each call uses one core."""
 
@@ -66,8 +72,8 @@ class Encoder:
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
-        if PROVIDERS.get(device) not in onnxruntime.get_available_providers():
-            usable = [name for name, provider in PROVIDERS.items() if provider in onnxruntime.get_available_providers()]
+        usable = [name for name, provider in PROVIDERS.items() if provider in onnxruntime.get_available_providers()]
+        if device not in usable:
             raise UsageError(
                 f"device {device!r} is not available; this ONNX Runtime has {', '.join(usable)}. "
                 "For cuda, install onnxruntime-gpu in place of onnxruntime"
@@ -78,9 +84,14 @@ class Encoder:
         try:
             about = json.loads((folder / "about.json").read_text())
             providers = list(dict.fromkeys([PROVIDERS[device], PROVIDERS["cpu"]]))
-            self._session = onnxruntime.InferenceSession(folder / "graph.onnx", options, providers)
+            self._session = onnxruntime.InferenceSession(folder / "graph.onnx", options, providers, enable_fallback=0)
         except Exception as error:  # ONNX Runtime's errors share no base class
+            if device != "cpu":
+                raise _cannot_start(device) from error
             raise ModelError(f"the cached encoder in {folder} is damaged. Delete that folder and run again") from error
+        if PROVIDERS[device] not in self._session.get_providers():  # it drops one whose libraries are missing
+            raise _cannot_start(device)
+        self._turn = threading.Lock() if device == "directml" else nullcontext()  # which allows one call at a time
         self.languages: list[str] = about["languages"]
         self._bands: int = about["bands"]
 
@@ -97,7 +108,8 @@ class Encoder:
         padded = np.pad(samples[: spoken * _FRAME_SAMPLES], (0, (len(positions) - spoken) * _FRAME_SAMPLES))
         log_counts = np.pad(np.log(np.diff(edges)), (exact, 0)).astype(np.float32)
         inputs = {"mel": log_mel(padded, self._bands)[None], "positions": positions, "log_counts": log_counts}
-        encoder, decoder, logits = self._session.run(None, inputs)
+        with self._turn:
+            encoder, decoder, logits = self._session.run(None, inputs)
         return Activations(encoder[:, :spoken], decoder[:, 0], logits[0, 0])
 
 
@@ -113,18 +125,20 @@ def find_revision(name: str) -> str:
 
 def _download(name: str, revision: str | None) -> Path:
     """The folder of a hub model's files. Files that are here already cost no network call."""
-    import huggingface_hub
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
     try:
         for file in _FILES:
-            found = huggingface_hub.try_to_load_from_cache(name, file, revision=revision)
-            path = Path(
-                found if isinstance(found, str) else huggingface_hub.hf_hub_download(name, file, revision=revision)
-            )
+            found = try_to_load_from_cache(name, file, revision=revision)
+            if not isinstance(found, str):
+                place = None if can_write(Path(constants.HF_HUB_CACHE)) else cache.folder() / "hub"
+                found = hf_hub_download(name, file, revision=revision, cache_dir=place)
+            path = Path(found)
     except Exception as error:  # the hub client raises OSError, ValueError and its HTTP library's own errors
         raise ModelError(
-            f"the encoder {name} is not cached and cannot be downloaded ({type(error).__name__}). Fetch it on a "
-            f"connected machine with `hf download {name}{f' --revision {revision}' if revision else ''}`, "
+            f"the encoder {name} is not cached and cannot be downloaded ({type(error).__name__}). Check its name "
+            "and the free space, fetch it on a connected machine with "
+            f"`hf download {name}{f' --revision {revision}' if revision else ''}`, "
             "or train with --recipe gmm-ubm, which needs no download"
         ) from error
     return path.parent

@@ -19,7 +19,7 @@ from safetensors import SafetensorError
 
 from ulimi.arrays import Arrays, Floats
 from ulimi.errors import UlimiError, UsageError
-from ulimi.runtime.files import atomic_path
+from ulimi.runtime.files import atomic_path, can_write
 
 DEFAULT_GIGABYTES = 10.0
 _SWEEP_EVERY = 0.05  # of the cap, in bytes written; also the share that a sweep frees
@@ -41,17 +41,14 @@ def folder() -> Path:
 @functools.cache
 def _writable(name: str) -> Path:
     """The folder `name`, or a temporary one where that is read-only, as a service account's home often is."""
-    path = Path(name)
-    try:
-        path.mkdir(parents=True, exist_ok=True, mode=0o700)
-        tempfile.TemporaryFile(dir=path).close()
-    except OSError:
-        scratch = Path(tempfile.mkdtemp(prefix="ulimi-"))
-        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-        if os.access(path / "encoders", os.R_OK):  # an image may have been built with its encoders in place
-            shutil.copytree(path / "encoders", scratch / "encoders", copy_function=os.symlink)
-        return scratch
-    return path
+    path = Path(name).absolute()
+    if can_write(path):
+        return path
+    scratch = Path(tempfile.mkdtemp(prefix="ulimi-"))
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    if os.access(path / "encoders", os.R_OK):  # an image may have been built with its encoders in place
+        shutil.copytree(path / "encoders", scratch / "encoders", copy_function=os.symlink)
+    return scratch
 
 
 def _entry(key: str) -> Path:
