@@ -35,6 +35,19 @@ def test_the_cache_keeps_to_its_cap_and_ignores_damage(tmp_path, monkeypatch):
     assert cache.remember(cache.digest(39), lambda: {"x": np.ones(1)})["x"] == 1
 
 
+def test_the_default_cap_spares_what_is_in_use(tmp_path, monkeypatch):
+    monkeypatch.setenv("ULIMI_CACHE", str(tmp_path))
+    monkeypatch.delenv("ULIMI_CACHE_GB", raising=False)
+    monkeypatch.setattr(cache, "DEFAULT_GIGABYTES", 0.001)
+    for number in range(40):
+        cache.put(cache.digest(number), {"x": np.zeros(10_000)})
+    assert len(entries := [*tmp_path.glob("arrays/*/*")]) == 40
+    for path in entries:
+        os.utime(path, (0, 0))
+    cache.put(cache.digest(40), {"x": np.zeros(10_000)})
+    assert len([*tmp_path.glob("arrays/*/*")]) < 13
+
+
 def test_a_full_disk_damages_nothing(model, tmp_path, monkeypatch):
     monkeypatch.setenv("ULIMI_CACHE", str(tmp_path / "cache"))
     model.save(path := tmp_path / "model.ulimi")

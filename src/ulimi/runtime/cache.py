@@ -4,9 +4,11 @@ import atexit
 import functools
 import hashlib
 import os
+import random
 import shutil
 import tempfile
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,9 +25,11 @@ from ulimi.runtime.files import atomic_path, can_write
 
 DEFAULT_GIGABYTES = 10.0
 _SWEEP_EVERY = 0.05  # of the cap, in bytes written; also the share that a sweep frees
+_IN_USE_SECONDS = 24 * 3600
 
 _lock = threading.Lock()
-_bytes_until_sweep = 0.0
+# A sweep reads the whole folder. From a random start, short runs share that cost and do not each pay it.
+_share_until_sweep = random.uniform(0, _SWEEP_EVERY)
 
 
 def digest(*parts: object) -> str:
@@ -109,31 +113,41 @@ class _Recent:
 recent = _Recent(200_000_000)
 
 
-def _cap_bytes() -> float:
-    setting = os.environ.get("ULIMI_CACHE_GB") or DEFAULT_GIGABYTES
+def _chosen_cap() -> float | None:
+    """In bytes."""
+    setting = os.environ.get("ULIMI_CACHE_GB")
     try:
-        return float(setting) * 1e9
+        return float(setting) * 1e9 if setting else None
     except ValueError:
         raise UsageError(f"ULIMI_CACHE_GB is {setting!r}. Set it to a number of gigabytes") from None
 
 
 def _note_written(size: int) -> None:
-    global _bytes_until_sweep
-    cap = _cap_bytes()
+    global _share_until_sweep
+    chosen = _chosen_cap()
+    cap = DEFAULT_GIGABYTES * 1e9 if chosen is None else chosen
     with _lock:
-        _bytes_until_sweep = min(_bytes_until_sweep, cap * _SWEEP_EVERY) - size
-        if _bytes_until_sweep < 0:
-            _bytes_until_sweep = cap * _SWEEP_EVERY
-            _sweep(cap * (1 - _SWEEP_EVERY))
+        _share_until_sweep -= size / max(cap, 1)
+        if _share_until_sweep < 0:
+            _share_until_sweep = _SWEEP_EVERY
+            _sweep(cap * (1 - _SWEEP_EVERY), stretch=chosen is None)
 
 
-def _sweep(keep_bytes: float) -> None:
-    """Delete the entries that were used longest ago."""
+def _sweep(keep_bytes: float, *, stretch: bool) -> None:
+    """Delete the entries that were used longest ago.
+
+    With `stretch`, those in use may take half the disk's room: a job that outgrew the cache would compute all its
+    features again on every pass.
+    """
     entries = []
     for path in (folder() / "arrays").glob("??/*"):
         with suppress(OSError):  # another run may be sweeping too
             status = path.stat()
             entries.append((status.st_mtime, status.st_size, str(path)))
+    if stretch:
+        in_use = sum(size for used, size, _ in entries if used > time.time() - _IN_USE_SECONDS)
+        room = shutil.disk_usage(folder()).free + sum(size for _, size, _ in entries)
+        keep_bytes = max(keep_bytes, min(in_use, room / 2))
     for _, size, name in sorted(entries, reverse=True):
         keep_bytes -= size
         if keep_bytes < 0:
