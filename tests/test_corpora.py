@@ -69,6 +69,7 @@ def test_tables_as_spreadsheets_save_them(tmp_path, saved):
     ("content", "cause"),
     [
         (b"a.wav,sw\n", "header"),
+        (b'path,language,start\na.wav,sw,"1,200"\n', "1.200 s or 1200 s"),
         (b"path,language\na.wav,\n", "line 2 has no language"),
         (b"path,language\na,b.wav,sw\n", "more cells"),
         (b'path,language\n"a.wav,sw\nb.wav,en\n', "quote"),

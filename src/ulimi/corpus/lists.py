@@ -24,6 +24,7 @@ COLUMNS = {
     "source_start": ["source_start"],
 }
 _NO_SPEAKER = {"", "-", "?", "n/a", "na", "nan", "none", "null", "unknown"}
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")  # or a decimal comma; another time in the table may settle which
 _ROUNDING_SECONDS = 0.05
 
 
@@ -63,9 +64,11 @@ def _speaker(text: str) -> str | None:
 def read_table(table: Path) -> Corpus:
     """Any table. One beside a folder of `clips` is Common Voice's, and old releases have no locale column."""
     common_voice = (table.parent / "clips").is_dir() and table.suffix == ".tsv"
-    corpus, unlabelled = Corpus([]), 0
+    corpus, unlabelled, locale = Corpus([]), 0, table.resolve().parent.name
+    comma_times: dict[str, str] = {}
     for where, row in read_rows(table, COLUMNS, ["path", "speaker"] if _lacks_locale(table) else ["path", "language"]):
-        language = tidy(row.get("language", table.resolve().parent.name))
+        language = tidy(row.get("language", locale))
+        comma_times |= {time: where for name in ("start", "end") if "," in (time := row.get(name, ""))}
         if not language and row.get("status"):
             unlabelled += 1
             continue
@@ -84,6 +87,11 @@ def read_table(table: Path) -> Corpus:
                 *_span(row.get("start"), row.get("end"), where),
                 call=row.get("source") if "source_start" in row else None,
             )
+        )
+    if comma_times and all(map(_THOUSANDS.fullmatch, comma_times)):
+        time, where = next(iter(comma_times.items()))
+        raise CorpusError(
+            f"{where}: the time {time} could be {time.replace(',', '.')} s or {time.replace(',', '')} s. Write one of those"
         )
     if unlabelled:
         corpus.notes.append(f"{table}: {unlabelled} rows were given no language, and are left out")
