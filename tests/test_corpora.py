@@ -47,7 +47,7 @@ CLEAN = "path,language,speaker,start\nsub/a.wav,sw,Ann,1.5\nsub/b c.wav,Françai
 @pytest.mark.parametrize(
     "saved",
     [
-        CLEAN.replace(",", ";").replace("1.5", "1,5").encode(),
+        CLEAN.replace(",", ";").replace("1.5", "1,500").encode(),
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace("\n", "\r").encode(),

@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-from conftest import SHARED, TRAIN, needs_shared, needs_whisper, run, speech, toy_whisper
+from conftest import SHARED, TEST, TRAIN, needs_shared, needs_whisper, run, speech, toy_whisper
 from scipy.special import erf, softmax
 
 import ulimi

@@ -41,7 +41,8 @@ def test_the_default_cap_spares_what_is_in_use(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "DEFAULT_GIGABYTES", 0.001)
     for number in range(40):
         cache.put(cache.digest(number), {"x": np.zeros(10_000)})
-    assert len(entries := [*tmp_path.glob("arrays/*/*")]) == 40
+    entries = [*tmp_path.glob("arrays/*/*")]
+    assert len(entries) == 40
     for path in entries:
         os.utime(path, (0, 0))
     cache.put(cache.digest(40), {"x": np.zeros(10_000)})

@@ -218,7 +218,7 @@ class _FileAudio(Audio):
         decode = self._decoder(container)
         for packet in container.demux(container.streams.audio[0]):
             packets += 1
-            self.cut_short |= packet.is_corrupt
+            self.cut_short |= packet.is_corrupt and "ignore_length" not in self._options
             try:
                 yield from decode(packet)
             except av.InvalidDataError:

@@ -8,7 +8,7 @@ import unicodedata
 from pathlib import Path
 
 from ulimi.corpus.clip import Clip, Corpus
-from ulimi.corpus.tables import read_rows, read_text
+from ulimi.corpus.tables import SEPARATOR, read_rows, read_text
 from ulimi.errors import CorpusError
 from ulimi.languages import tidy
 
@@ -68,7 +68,8 @@ def read_table(table: Path) -> Corpus:
     comma_times: dict[str, str] = {}
     for where, row in read_rows(table, COLUMNS, ["path", "speaker"] if _lacks_locale(table) else ["path", "language"]):
         language = tidy(row.get("language", locale))
-        comma_times |= {time: where for name in ("start", "end") if "," in (time := row.get(name, ""))}
+        if row[SEPARATOR] != ";":  # which spreadsheets use just where the comma is a decimal mark
+            comma_times |= {time: where for name in ("start", "end") if "," in (time := row.get(name, ""))}
         if not language and row.get("status"):
             unlabelled += 1
             continue
@@ -90,9 +91,8 @@ def read_table(table: Path) -> Corpus:
         )
     if comma_times and all(map(_THOUSANDS.fullmatch, comma_times)):
         time, where = next(iter(comma_times.items()))
-        raise CorpusError(
-            f"{where}: the time {time} could be {time.replace(',', '.')} s or {time.replace(',', '')} s. Write one of those"
-        )
+        readings = f"{time.replace(',', '.')} s or {time.replace(',', '')} s"
+        raise CorpusError(f"{where}: the time {time} could be {readings}. Write one of those")
     if unlabelled:
         corpus.notes.append(f"{table}: {unlabelled} rows were given no language, and are left out")
     return corpus

@@ -14,6 +14,7 @@ from ulimi.runtime.files import plain_cell
 Columns = Mapping[str, Sequence[str]]
 """For each column that is wanted, the headers that mean it: tiers of space-separated names, best first."""
 
+SEPARATOR = "separator"
 MAX_BYTES = 2_000_000_000
 _SEPARATORS = "\t,;|"
 _TITLE_LINES = 30  # the header is looked for this far down
@@ -78,7 +79,7 @@ def _rows(path: Path, text: str, separator: str, width: int, first_line: int) ->
 
 
 def read_rows(path: Path, columns: Columns, required: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row's place, for messages, and its cells by the names in `columns`."""
+    """Each row's place, for messages, and its cells by the names in `columns`, with the table's SEPARATOR."""
     lines = read_text(path).split("\n", _TITLE_LINES)
     try:
         for (number, line), separator in itertools.product(enumerate(lines[:_TITLE_LINES], 1), _SEPARATORS):
@@ -106,7 +107,7 @@ def read_rows(path: Path, columns: Columns, required: Sequence[str]) -> Iterator
             if len({cells[place] for place in found}) > 1:
                 names = " and ".join(repr(header[place]) for place in found)
                 raise CorpusError(f"{where}: the columns {names} could each be the {column}, and differ. Rename one")
-        yield where, {column: cells[found[0]] for column, found in places.items()}
+        yield where, {column: cells[found[0]] for column, found in places.items()} | {SEPARATOR: separator}
 
 
 def read_pairs(path: Path, key: tuple[str, str], value: tuple[str, str]) -> dict[str, str]:
