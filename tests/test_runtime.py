@@ -176,7 +176,7 @@ def cluster(folder):
 
         with Client(scheduler_file=str(folder / "s"), timeout=60) as client:
             client.wait_for_workers(2, timeout=60)
-        yield json.loads((folder / "s").read_text())["address"], processes[1:]
+        yield json.loads((folder / "s").read_text())["address"], processes
     finally:
         for process in processes:
             process.kill()
@@ -188,7 +188,7 @@ def test_a_cluster_gives_the_local_model_even_when_a_worker_is_killed(tmp_path, 
     monkeypatch.setattr(data, "SHARD_SECONDS", (30, 30))
     local = ulimi.train(TRAIN, "gmm", settings=settings)
     monkeypatch.setenv("ULIMI_CACHE", str(tmp_path / "driver"))  # or it would find the local run's stages
-    with cluster(tmp_path) as (address, workers):
+    with cluster(tmp_path) as (address, (scheduler, *workers)):
         real_map, passes = data.TrainingData.map, []
 
         def killing(*arguments):
@@ -202,6 +202,9 @@ def test_a_cluster_gives_the_local_model_even_when_a_worker_is_killed(tmp_path, 
         remote = ulimi.train(TRAIN, "gmm", settings=settings, scheduler=address)
         assert workers[0].poll() is not None
         assert [*remote.identify_all(TEST, scheduler=address)] == [*remote.identify_all(TEST)]
+        with pytest.raises(ulimi.UlimiError, match="has gone"):
+            for _ in remote.identify_all([TEST] * 50, scheduler=address):
+                scheduler.kill()
     for name, array in local.arrays.items():
         np.testing.assert_allclose(remote.arrays[name], array, rtol=1e-5, atol=1e-7)
     assert not any(b'"rows"' in path.read_bytes()[:200] for path in tmp_path.glob("driver/arrays/*/*"))

@@ -1,13 +1,16 @@
 """The executor on a Dask cluster."""
 
+import functools
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+import ulimi
 from ulimi.errors import UlimiError
 from ulimi.runtime.cache import digest
 from ulimi.runtime.executor import TASKS_AHEAD, Item, Outcome
@@ -36,12 +39,15 @@ def _same(value: _Opaque) -> _Opaque:
     return value
 
 
-def _run(work: _Opaque, item: _Opaque) -> Any:
-    return work.value(item.value)
-
-
+@functools.cache
 def _one_blas_thread() -> None:
+    """As on this machine's cores, so that the rounding is the same."""
     threadpool_limits(1, user_api="blas")
+
+
+def _run(work: _Opaque, item: _Opaque) -> Any:
+    _one_blas_thread()
+    return work.value(item.value)
 
 
 class Cluster:
@@ -103,6 +109,14 @@ class Cluster:
         return dict(self._client.nthreads()) or self._workers()
 
 
+def _check_installed(client: distributed.Client) -> None:
+    """Dask unpickles each task on the scheduler too, and there a missing package is only a lost connection."""
+    found: Any = client.get_versions(packages=["ulimi"])
+    for name, about in {"the scheduler": found["scheduler"], **found["workers"]}.items():
+        if about["packages"]["ulimi"] != ulimi.__version__:
+            raise UlimiError(f"{name} does not have Ulimi {ulimi.__version__}. Install that version there")
+
+
 @contextmanager
 def connect(address: str) -> Iterator[Cluster]:
     try:
@@ -110,5 +124,8 @@ def connect(address: str) -> Iterator[Cluster]:
     except (OSError, ValueError) as error:
         raise UlimiError(f"no Dask scheduler answers at {address}. Start one with: dask scheduler") from error
     with client:
-        client.register_worker_callbacks(_one_blas_thread)
-        yield Cluster(client)
+        _check_installed(client)
+        try:
+            yield Cluster(client)
+        except (CancelledError, distributed.comm.core.CommClosedError, distributed.client.ClosedClientError) as error:
+            raise UlimiError(f"the scheduler at {address} has gone. Start it, and run again to resume") from error
