@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import os
 import shutil
 import threading
 from contextlib import nullcontext
@@ -130,10 +131,13 @@ def _download(name: str, revision: str | None) -> Path:
     try:
         for file in _FILES:
             found = try_to_load_from_cache(name, file, revision=revision)
-            if not isinstance(found, str):
-                place = None if can_write(Path(constants.HF_HUB_CACHE)) else cache.folder() / "hub"
-                found = hf_hub_download(name, file, revision=revision, cache_dir=place)
-            path = Path(found)
+            if isinstance(found, str):
+                path = Path(found)
+            elif can_write(Path(constants.HF_HUB_CACHE)):
+                path = Path(hf_hub_download(name, file, revision=revision))
+            else:  # the client would also fail to look for a token in such a home
+                own, token = cache.folder() / "hub", os.environ.get("HF_TOKEN", False)
+                path = Path(hf_hub_download(name, file, revision=revision, cache_dir=own, token=token))
     except Exception as error:  # the hub client raises OSError, ValueError and its HTTP library's own errors
         raise ModelError(
             f"the encoder {name} is not cached and cannot be downloaded ({type(error).__name__}). Check its name "
