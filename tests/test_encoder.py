@@ -123,6 +123,13 @@ def test_add_needs_no_old_data(two_languages, tmp_path):
     assert ulimi.add(tmp_path / "new", model, label_map={"sw-CD": "sw-TZ"}).languages[2:] == ["sw-CD", "sw-TZ"]
 
 
+def test_adding_a_close_relative_does_not_make_a_language_unknown(whisper_folder, tmp_path):
+    old = ulimi.train(TRAIN, settings={"encoder": str(whisper_folder)})
+    (tmp_path / "sw-TZ").symlink_to(TRAIN / "sw")
+    odds = [[trial.known for trial in each.evaluate(TEST).trials[-2:]] for each in (old, ulimi.add(tmp_path, old))]
+    np.testing.assert_allclose(odds[1], odds[0], atol=1)
+
+
 def test_add_refuses_a_label_that_is_taken(two_languages, model, tmp_path):
     with pytest.raises(CorpusError, match=r"'Ga' as ga \(Irish\)"):
         ulimi.add(tmp_path / "new", two_languages, label_map={"sw-CD": "Ga"})

@@ -174,7 +174,7 @@ def add(
     known = old.summary.languages | {
         label: LanguageData(name_of(label)) for label in read.languages if label not in same
     }
-    arrays: Arrays = dict(old.arrays)
+    arrays: Arrays = {"decision.calibrated": np.array([len(old.languages)]), **old.arrays}
     with open_executor(jobs, device=old.device) as executor:
         surveys = survey_all(clips, old.recipe.speech, executor)
         spoken = _with_speech(surveys)

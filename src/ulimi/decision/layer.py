@@ -36,7 +36,7 @@ class Trials:
 @dataclass(frozen=True)
 class Decision:
     arrays: Arrays
-    """Any of `backend`, `weights`, `unknown` and `offsets`. With none, the opinions are added up as they are."""
+    """Any of `backend`, `weights`, `unknown`, `offsets` and `calibrated`. With none, the opinions are added up."""
 
     def weigh(self, opinions: Floats, cues: Floats, seconds: Floats) -> tuple[Floats, Floats]:
         """Log probabilities (trials, languages), and the log odds that each trial's language is one of them."""
@@ -48,7 +48,8 @@ class Decision:
             logs = log_softmax(opinions.sum(axis=1, dtype=np.float64))
         known = np.full(len(logs), SURELY_KNOWN)
         if "unknown" in self.arrays:
-            known = known_odds(logs, cues, seconds, self.arrays["unknown"])
+            calibrated = int(self.arrays["calibrated"][0]) if "calibrated" in self.arrays else None
+            known = known_odds(logs, cues, seconds, self.arrays["unknown"], calibrated)
         if (offsets := self.arrays.get("offsets")) is not None:  # languages that were added later have none
             logs = log_softmax(logs + np.pad(offsets, (0, logs.shape[1] - len(offsets))))
         return logs, known

@@ -10,22 +10,23 @@ SURELY_KNOWN = 20.0  # log odds
 _HIGHEST_THRESHOLD = 1.5  # log odds; where strangers are easy to tell, fewer known clips need to be refused
 
 
-def _signs(logs: Floats, cues: Floats, seconds: Floats) -> Floats:
+def _signs(logs: Floats, cues: Floats, seconds: Floats, calibrated: int | None = None) -> Floats:
     """What is known about the best language of each trial."""
     trials, best = np.arange(len(logs)), logs.argmax(axis=1)
     signs = cues[trials, :, best]
     if logs.shape[1] > 2:  # with two, leaving one out leaves no rival to learn a lead from
-        ranked = np.sort(logs, axis=1)
-        signs = np.column_stack([signs, np.minimum(ranked[:, -1] - log_sum_exp(ranked[:, :-1]), 20)])
+        # A close relative that was added later would take the lead away, and make both look like strangers.
+        rivals = np.sort(logs[:, :calibrated], axis=1)[:, :-1]
+        signs = np.column_stack([signs, np.minimum(logs.max(axis=1) - log_sum_exp(rivals), 20)])
     else:
         signs = np.column_stack([signs, np.zeros(len(logs))])
     ripe = maturity(seconds)[:, None]
     return np.hstack([signs, signs * ripe, ripe, np.ones_like(ripe)])
 
 
-def known_odds(logs: Floats, cues: Floats, seconds: Floats, weights: Floats) -> Floats:
-    """Below zero, the speech is a stranger's."""
-    return _signs(logs, cues, seconds) @ weights
+def known_odds(logs: Floats, cues: Floats, seconds: Floats, weights: Floats, calibrated: int | None) -> Floats:
+    """Below zero, the speech is a stranger's. The weights were fitted on the first `calibrated` languages, or all."""
+    return _signs(logs, cues, seconds, calibrated) @ weights
 
 
 def fit_unknown(logs: Floats, cues: Floats, seconds: Floats, truth: Ints, shares: Floats, refused: float) -> Floats:

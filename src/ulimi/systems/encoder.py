@@ -36,6 +36,11 @@ def _load_classes(arrays: Arrays) -> Classes:
     return Classes(arrays["counts"], arrays["sums"].astype(np.float64), covariance, float(arrays["weight"][0]))
 
 
+def _reach(means: Floats, directions: Floats) -> Floats:
+    """How far each language's mean lies along its own direction."""
+    return np.diagonal(project(means, directions[: len(means)].astype(np.float32)))
+
+
 def _replies(heads: int, sequences: list[Floats]) -> Floats:
     return np.exp(np.concatenate(sequences)[:, -1 - heads : -1]).sum(axis=0, dtype=np.float64)
 
@@ -52,7 +57,7 @@ class _EncoderScorer:
         usual, own = replies[~untrained].mean(axis=0), np.arange(replies.shape[1]) == self._heads[:, None]
         replies[untrained] = _UNTESTED_TRUST * own[untrained] + (1 - _UNTESTED_TRUST) * usual
         self._replies, self._trust = replies, (replies * own).sum(axis=1)
-        reach = np.diagonal(project(arrays["sums"] / np.maximum(arrays["counts"], 1)[:, None], self._classifier))
+        reach = _reach(arrays["sums"] / np.maximum(arrays["counts"], 1)[:, None], self._classifier)
         self._reach = np.maximum(np.where(untrained, np.median(reach[~untrained]), reach), 1)
         smoothed = 0.95 * replies + 0.05 * usual + 1e-3 / len(usual)
         self._meanings = smoothed / smoothed.mean(axis=0)
@@ -119,7 +124,13 @@ class Encoder(System):
             blank = np.zeros((len(data.languages) - len(arrays[name]), *arrays[name].shape[1:]))
             grown[name] = np.concatenate([arrays[name], blank])
         kept = arrays | {"voices": grown["voices"] + data.voices(), "replies": grown["replies"] + self._replies(data)}
-        return self._finish(kept, _load_classes(grown) + self._classes(arrays, data), data.languages)
+        extended = self._finish(kept, _load_classes(grown) + self._classes(arrays, data), data.languages)
+        # More data fills out the covariance and shrinks every score, but the calibration cannot be fitted again.
+        means, trained = arrays["sums"] / np.maximum(arrays["counts"], 1)[:, None], arrays["counts"] > 0
+        for name in ("classifier", "world"):
+            before, after = (_reach(means, each[name])[trained].mean() for each in (arrays, extended))
+            extended[name] = extended[name] * float(before / after)
+        return extended
 
     def clean(self, arrays: Arrays, shifts: Floats, languages: Sequence[str]) -> Arrays:
         """For a model of many languages: add `shifts` to their mean embeddings, then damp the noise in them."""
@@ -151,7 +162,7 @@ class Encoder(System):
         classifier, trained = directions[: len(codes)], classes.counts > 0
         errors = _VOICE_ERROR * len(classes.centre) / np.maximum(kept["voices"][trained], 1)
         classifier[trained] = even_out(classifier[trained], classes.means[trained], errors)
-        reach = np.diagonal(project(classes.means, classifier))
+        reach = _reach(classes.means, classifier)
         classifier[:, -1] -= self.distance_penalty * (reach - reach[trained].mean())
         return kept | {
             "counts": classes.counts,
