@@ -143,9 +143,9 @@ def test_text_stays_text_and_names_stay_inside():
     for text in ("=cmd()", "'=x", " @x", "-1.wav", "plain"):
         assert plain_cell(safe_cell(text)) == text
         assert safe_cell(text)[0] in "'p"
-    names = [file_name(label) for label in ("../x", "..\\x", "..", "CON", "x", "हिन्दी")]
+    names = [file_name(label) for label in ("../x", "..\\x", "..", "CON", "Upper Sorbian", "हिन्दी")]
     assert len(set(names)) == 6
-    assert names[4:] == ["x", "हिन्दी"]
+    assert names[4:] == ["Upper Sorbian", "हिन्दी"]
     assert not set("".join(names)) & set("./\\")
 
 

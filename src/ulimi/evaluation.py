@@ -19,6 +19,7 @@ from ulimi.provenance import audio_hashes, speaker_hashes
 from ulimi.runtime.executor import Executor
 from ulimi.runtime.progress import track
 from ulimi.systems.views import opening_pieces
+from ulimi.wording import counted
 
 NO_ANSWER = "(no answer)"
 _WINDOWS_AT_ONCE = 64
@@ -97,8 +98,8 @@ class Evaluation:
         self.left_out = [trial for trial in trials if trial.seen and not include_seen]
         if seen := Counter(trial.seen for trial in self.left_out):
             self.notes.append(
-                f"{seen.total()} clips are left out because the model trained on them ({seen['audio']}) or on their "
-                f"speakers ({seen['speaker']}). If the same names are different people, use --include-seen"
+                f"left out {counted(seen.total(), 'clip')} whose audio ({seen['audio']}) or speaker "
+                f"({seen['speaker']}) the model trained on. If the same names are different people, use --include-seen"
             )
         self.errors = [trial.error for trial in trials if trial.error]
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ulimi.arrays import Arrays, Floats, nest, unnest
-from ulimi.corpus.checks import cheap_checks, listed
+from ulimi.corpus.checks import cheap_checks
 from ulimi.corpus.clip import Corpus
 from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
 from ulimi.corpus.survey import Survey, require_readable, survey_all
@@ -28,6 +28,7 @@ from ulimi.systems.encoder import Encoder
 from ulimi.systems.pieces import Piece, load_features
 from ulimi.systems.views import training_pieces
 from ulimi.validating import cross_validate, fit_systems, taught
+from ulimi.wording import listed
 
 MAX_LANGUAGES = 1000
 _LEAST_SECONDS = 1.0

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,10 +13,11 @@ from typer import Argument, Option
 
 import ulimi
 from ulimi.cli import options, rows
-from ulimi.cli.output import print_json, print_table, printable
+from ulimi.cli.output import print_json, print_notes, print_table, printable
 from ulimi.errors import UsageError
 from ulimi.patience import Patience
 from ulimi.runtime.progress import show_progress, track
+from ulimi.wording import counted
 
 if TYPE_CHECKING:
     from ulimi.audio.decode import Source
@@ -80,7 +82,7 @@ def identify(
     if not scheduler:
         loaded.warm_up()
 
-    failed = False
+    statuses: Counter[str] = Counter()
     with contextlib.ExitStack() as stack:
         sink = sys.stdout
         if output:
@@ -91,8 +93,11 @@ def identify(
             print(rows.header(form), file=sink)
         for result in track(results, "Identifying", None):
             print(rows.line(result, form, top), file=sink)
-            failed |= result.status == "error"
-    raise typer.Exit(int(failed))
+            statuses[result.status] += 1
+    if output:
+        parts = "".join(f", {count} {status}" for status, count in statuses.most_common())
+        print_notes([f"wrote {counted(statuses.total(), 'result')} to {output}{parts}"])
+    raise typer.Exit(int("error" in statuses))
 
 
 def _verdicts(
@@ -123,7 +128,7 @@ def segment(
     loaded = ulimi.load(model, device=device)
     segments = loaded.segment(_source(audio), languages=languages, prior=",".join(prior or []), closed_set=closed_set)
     if not segments:
-        print(f"note: {printable(audio)} holds no speech", file=sys.stderr)
+        print_notes([f"{audio} holds no speech"])
     elif form == "table":
         cells = (
             [f"{s.start:.2f}", f"{s.end:.2f}", s.channel, s.language or "unknown", f"{s.probability:.2f}"]

@@ -10,6 +10,7 @@ import ulimi
 from ulimi.cli import options
 from ulimi.cli.output import fail_with, print_json, print_notes, print_table, printable
 from ulimi.runtime.progress import show_progress
+from ulimi.wording import counted
 
 _CLIPS_SHOWN = 10
 
@@ -66,7 +67,7 @@ def audit(
     else:
         cells = ([label, f"{each.seconds:.0f}", each.clips, each.speakers] for label, each in result.languages.items())
         print_table([["language", "seconds of speech", "clips", "named speakers"], *cells])
-        print(f"\n{len(result.findings) or 'No'} findings.")
+        print(f"\n{counted(len(result.findings), 'finding') if result.findings else 'No findings'}.")
         for finding in result.findings:
             print(f"\n[{finding.check}] {printable(finding.problem)}.\n  Remedy: {finding.remedy}.")
             for clip in finding.clips[:_CLIPS_SHOWN]:

@@ -10,6 +10,7 @@ import numpy as np
 from ulimi.arrays import Floats
 from ulimi.corpus.folds import linked
 from ulimi.corpus.survey import Survey
+from ulimi.wording import counted, listed
 
 ENOUGH_SECONDS, ENOUGH_SPEAKERS = 60, 5
 _NARROW_HZ = 4300
@@ -31,15 +32,11 @@ class Finding:
         return f"{self.problem}. {self.remedy}"
 
 
-def listed(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
 def cheap_checks(surveys: Sequence[Survey]) -> list[Finding]:
     spoken = [survey for survey in surveys if survey.places]
     findings = [*_amounts(surveys), *_duplicates(spoken), *_channels(spoken)]
     if silent := tuple(str(survey.clip.path) for survey in surveys if not (survey.places or survey.error)):
-        problem = f"{len(silent)} clips hold no speech, such as {silent[0]}"
+        problem = f"no speech in {counted(len(silent), 'clip')}, such as {silent[0]}"
         findings.append(Finding("no_speech", problem, "Training leaves them out", silent))
     return findings
 
@@ -84,7 +81,7 @@ def _duplicates(surveys: Sequence[Survey]) -> Iterator[Finding]:
     if copies:
         pairs = tuple(f"{copy.path} = {first.path}" for first, copy in copies)
         clashes = sum(first.language != copy.language for first, copy in copies)
-        problem = f"{len(copies)} clips are duplicates{f', {clashes} under another label' * bool(clashes)}"
+        problem = counted(len(copies), "duplicate clip") + f", {clashes} under another label" * bool(clashes)
         yield Finding("duplicates", f"{problem}, such as {pairs[0]}", "Keep one copy of each", pairs)
 
 

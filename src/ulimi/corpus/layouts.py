@@ -13,6 +13,7 @@ from ulimi.corpus.lists import read_kaldi, read_nemo, read_table
 from ulimi.corpus.tables import read_pairs
 from ulimi.errors import CorpusError
 from ulimi.languages import match, tidy, unify
+from ulimi.wording import counted
 
 CorpusSource = str | os.PathLike[str] | Corpus | Iterable[str | os.PathLike[str]]
 LabelMap = Mapping[str, str] | str | os.PathLike[str] | None
@@ -42,7 +43,7 @@ def read_corpus(source: CorpusSource, label_map: LabelMap = None) -> Corpus:
         clips.setdefault((*place, language, clip.speaker), replace(clip, path=path, language=language))
     notes = [f"the label {old!r} is read as {new!r}" for old, new in spellings.items() if old != new]
     if repeats := len(corpus.clips) - len(clips):
-        notes.append(f"{repeats} clips are listed more than once, and count once")
+        notes.append(f"left out {counted(repeats, 'repeated row')}")
     return Corpus(list(clips.values()), [*corpus.notes, *notes])
 
 
@@ -115,7 +116,5 @@ def _read_folders(root: Path) -> Corpus:
         else:
             loose.append(path)
     if loose:
-        corpus.notes.append(
-            f"{len(loose)} audio files, such as {loose[0]}, are in no language's folder and are left out"
-        )
+        corpus.notes.append(f"left out {counted(len(loose), 'audio file')} in no language's folder, such as {loose[0]}")
     return corpus

@@ -11,6 +11,7 @@ from ulimi.corpus.clip import Clip, Corpus
 from ulimi.corpus.tables import SEPARATOR, read_rows, read_text
 from ulimi.errors import CorpusError
 from ulimi.languages import tidy
+from ulimi.wording import counted
 
 COLUMNS = {
     "path": ["path", "file file_name filename file_path filepath audio audio_path audio_filepath"],
@@ -94,7 +95,7 @@ def read_table(table: Path) -> Corpus:
         readings = f"{time.replace(',', '.')} s or {time.replace(',', '')} s"
         raise CorpusError(f"{where}: the time {time} could be {readings}. Write one of those")
     if unlabelled:
-        corpus.notes.append(f"{table}: {unlabelled} rows were given no language, and are left out")
+        corpus.notes.append(f"{table}: left out {counted(unlabelled, 'row')} with no language")
     return corpus
 
 

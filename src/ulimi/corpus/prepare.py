@@ -15,7 +15,6 @@ from pydantic import Field
 
 from ulimi.arrays import Floats
 from ulimi.audio.decode import open_audio
-from ulimi.corpus.checks import listed
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.folds import divide, linked
 from ulimi.corpus.layouts import SETS, CorpusSource, LabelMap, read_corpus, source_paths
@@ -28,6 +27,7 @@ from ulimi.runtime.progress import track
 from ulimi.settings import Settings, validate
 from ulimi.speech.detector import Method
 from ulimi.speech.network import STEP_SECONDS
+from ulimi.wording import counted, listed
 
 _FORMATS = {"wav": "WAV", "flac": "FLAC", "sph": "NIST"}
 
@@ -201,5 +201,5 @@ def prepare(
     if undivided:
         notes.append(f"too few speakers to divide {listed(undivided, 100)}, so all of that goes to training")
     if empty := [str(each.clip.path) for each, cuts in zip(surveys, plans, strict=True) if not (cuts or each.error)]:
-        notes.append(f"{len(empty)} clips have no speech that is long enough to cut: {listed(empty, 3)}")
+        notes.append(f"no speech is long enough to cut in {counted(len(empty), 'clip')}: {listed(empty, 3)}")
     return Prepared(sets, notes, errors)

@@ -21,6 +21,7 @@ from ulimi.runtime.progress import track
 from ulimi.speech.detector import Method
 from ulimi.speech.network import STEP, STEP_SECONDS
 from ulimi.speech.windows import Window
+from ulimi.wording import counted
 
 CACHE_VERSION = 1
 """Raise it when a feature or a training step changes its output."""
@@ -147,7 +148,7 @@ def survey_all(clips: list[Clip], method: Method, executor: Executor) -> list[Su
 
 def require_readable(surveys: Sequence[Survey]) -> None:
     if errors := list(dict.fromkeys(each.error for each in surveys if each.error)):
-        raise CorpusError("\n".join([f"{len(errors)} files cannot be read. Mend or remove them:", *errors]))
+        raise CorpusError("\n".join([f"{counted(len(errors), 'file')} cannot be read. Mend or remove each:", *errors]))
 
 
 def read_windows(clip: Clip, places: list[Place]) -> Iterator[tuple[Place, Window]]:

@@ -86,7 +86,7 @@ def write_table(path: Path, rows: Iterable[Iterable[object]]) -> None:
 
 def file_name(label: str) -> str:
     """A name for `label` that is safe on any system and stays inside its folder. No two labels share one."""
-    safe = "".join(c if unicodedata.category(c)[0] in "LMN" or c == "-" else "_" for c in label)[:24].strip("_-")
+    safe = "".join(c if unicodedata.category(c)[0] in "LMN" or c in "- " else "_" for c in label)[:40].strip("_- ")
     if safe == label and not _RESERVED.fullmatch(safe):
         return safe
     return f"{safe or 'label'}-{hashlib.sha256(label.encode(errors='replace')).hexdigest()[:6]}"

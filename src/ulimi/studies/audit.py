@@ -9,7 +9,7 @@ import numpy as np
 from ulimi.arrays import Floats
 from ulimi.audio.decode import open_audio
 from ulimi.audio.resample import WIDE_RATE, resample
-from ulimi.corpus.checks import Finding, cheap_checks, listed
+from ulimi.corpus.checks import Finding, cheap_checks
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.folds import assign_folds
 from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
@@ -23,6 +23,7 @@ from ulimi.runtime.progress import track
 from ulimi.speech.network import STEP
 from ulimi.stats.gaussian import Classes, project
 from ulimi.training import fit, pinned
+from ulimi.wording import counted, listed
 
 _LISTEN_SECONDS = 120.0  # of each clip, for its non-speech
 _FOLDS = 5
@@ -102,7 +103,7 @@ def _mislabelled(recipe: Recipe, surveys: Sequence[Survey], executor: Executor) 
             rival = f"{labels[shares.argmax()]} ({shares.max():.2f})"
             doubts.append((own, f"{clip.path}: labelled {clip.language}, sounds like {rival}"))
     if doubts:
-        problem = f"{len(doubts)} clips are probably mislabelled, by a model that had not heard their speakers"
+        problem = f"{counted(len(doubts), 'clip')} may be mislabelled, says a model that had not heard the speakers"
         remedy = "Listen to them, and relabel or remove those that are wrong"
         yield Finding("mislabelled", problem, remedy, tuple(text for _, text in sorted(doubts)))
 
@@ -122,7 +123,8 @@ def audit(
         spoken, findings, notes = [each for each in surveys if each.places], cheap_checks(surveys), list(read.notes)
         if errors := tuple(each.error for each in surveys if each.error):
             findings.insert(
-                0, Finding("unreadable", f"{len(errors)} files cannot be read", "Mend or remove them", errors)
+                0,
+                Finding("unreadable", f"{counted(len(errors), 'file')} cannot be read", "Mend or remove each", errors),
             )
         if len({each.clip.language for each in spoken}) > 1:
             findings += _non_speech(spoken, executor)

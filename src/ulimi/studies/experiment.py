@@ -23,6 +23,7 @@ from ulimi.speech.detector import Method
 from ulimi.studies.findings import Outcome, write_findings
 from ulimi.studies.plans import Cell, load_plan
 from ulimi.training import fit, pinned, require_languages
+from ulimi.wording import counted
 
 
 @dataclass(frozen=True)
@@ -117,10 +118,8 @@ def experiment(
     notes = [*corpora[0].notes, *corpora[1].notes]
     if skipped := [outcome.skipped for outcome in done if outcome.skipped]:
         notes.append(
-            f"{len(skipped)} cells are left empty, for reasons that results.csv gives. The first: {skipped[0]}"
+            f"left {counted(len(skipped), 'cell')} empty, for reasons that results.csv gives. The first: {skipped[0]}"
         )
     if seen := max(outcome.seen for outcome in done):
-        notes.append(
-            f"{seen} test clips are left out, because their audio or their speakers are in the training corpus"
-        )
+        notes.append(f"left out {counted(seen, 'test clip')} whose audio or speaker is in the training corpus")
     return Experiment(outcomes, write_findings(chosen, outcomes, notes, folder), notes)
