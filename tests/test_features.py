@@ -4,7 +4,7 @@ import kaldiio
 import numpy as np
 import pytest
 import soundfile
-from conftest import SHARED, needs_shared, run, speech
+from conftest import SHARED, TEST, needs_shared, run, speech
 from scipy.signal import lfilter
 
 import ulimi
@@ -114,3 +114,9 @@ def test_a_setting_that_cannot_be_honoured_is_named(tmp_path, line):
     (config := tmp_path / "config").write_text(f"HPARM: usepower = t # fine\n{line}\n")
     with pytest.raises(UsageError, match=line.split()[0]):
         read_config(config)
+
+
+def test_a_corpus_that_repeats_its_stems_keeps_its_folders(tmp_path):
+    exported = ulimi.export_features(TEST, tmp_path, format="kaldi")
+    assert (exported.errors, exported.files[0]) == ([], tmp_path / "en/f3/0.ark")
+    assert kaldiio.load_scp(str(tmp_path / "feats.scp"))["sw-m3-0"].shape[1] == 26

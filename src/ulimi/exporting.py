@@ -32,7 +32,17 @@ class Exported:
 
 
 def _kaldi_key(stem: str) -> str:
-    return "_".join(stem.split())
+    return "_".join(stem.split()).replace("/", "-")
+
+
+def _stems(source: str | os.PathLike[str], errors: list[str]) -> dict[str, str]:
+    """For each recording, the name of its output. Where a folder repeats a stem, its subfolders are kept."""
+    found = list(expand_folders([source]))
+    errors += [each.message for each in found if isinstance(each, Unlisted)]
+    stems = {str(each): Path(str(each)).stem for each in found if not isinstance(each, Unlisted)}
+    if len({stem.casefold() for stem in stems.values()}) == len(stems):
+        return stems
+    return {path: Path(path).relative_to(source).with_suffix("").as_posix() for path in stems}
 
 
 def _serialise(frames: Floats, stem: str, coding: Coding, form: Format) -> bytes:
@@ -76,26 +86,25 @@ def export_features(
         raise UsageError(f"the format {format!r} is not known. Give one of {', '.join(_SUFFIXES)}")
     coding = read_config(Path(htk_config)) if htk_config else Coding()
     coding = coding.with_kind(kind) if kind else coding
-    found = list(expand_folders([sources] if isinstance(sources, str | os.PathLike) else sources))
-    paths = list(dict.fromkeys(str(each) for each in found if not isinstance(each, Unlisted)))
-    exported = Exported([], [each.message for each in found if isinstance(each, Unlisted)])
+    exported, listed = Exported([], []), [sources] if isinstance(sources, str | os.PathLike) else sources
+    stems = {path: stem for source in listed for path, stem in _stems(source, exported.errors).items()}
     owners: dict[str, str] = {}
+    keyed = []
     with open_executor(jobs) as executor:
-        for path, coded in zip(paths, executor.map(functools.partial(_code, coding), paths), strict=True):
+        for path, coded in zip(stems, executor.map(functools.partial(_code, coding), stems), strict=True):
             if isinstance(coded, str):
                 exported.errors.append(coded)
                 continue
             for side, frames in enumerate(coded):
-                stem = Path(path).stem + f"-{side}" * (len(coded) > 1)
+                stem = stems[path] + f"-{side}" * (len(coded) > 1)
                 if (owner := owners.setdefault(_kaldi_key(stem).casefold(), path)) != path:
                     exported.errors.append(f"{path}: its features would replace those of {owner}. Rename one of them")
                     continue
                 exported.files.append(Path(folder) / f"{stem}{_SUFFIXES[format]}")
                 with atomic_path(exported.files[-1], durable=False) as scratch:
                     scratch.write_bytes(_serialise(frames, stem, coding, format))
+                keyed.append((_kaldi_key(stem), exported.files[-1].resolve()))
     if format == "kaldi" and exported.files:
-        keyed = sorted((_kaldi_key(file.stem), file.resolve()) for file in exported.files)
-        write_text(
-            Path(folder) / "feats.scp", "".join(f"{key} {file}:{len(os.fsencode(key)) + 1}\n" for key, file in keyed)
-        )
+        lines = (f"{key} {file}:{len(os.fsencode(key)) + 1}\n" for key, file in sorted(keyed))
+        write_text(Path(folder) / "feats.scp", "".join(lines))
     return exported

@@ -152,6 +152,7 @@ class _ArrayAudio(Audio):
 
 class _FileAudio(Audio):
     def __init__(self, file: IO[bytes], suffix: str, stack: ExitStack, max_seconds: float) -> None:
+        self._listlike = suffix in (".csv", ".tsv", ".scp", ".json", ".jsonl")
         file.seek(0)
         opening = file.read(4)
         form, rate = HEADERLESS[suffix] if suffix in HEADERLESS and opening not in _HEADERS else (None, 0)
@@ -183,6 +184,8 @@ class _FileAudio(Audio):
         try:
             return av.open(self._file, "r", format=self._format, container_options=self._options, **ANY_TAGS)
         except (av.FFmpegError, OSError) as error:
+            if self._listlike:
+                raise AudioError("it is a list, not audio. Give the recordings themselves, or their folder") from error
             raise AudioError("it is not audio, or is cut short. Check that it plays, or convert it to WAV") from error
 
     def _placed_blocks(self, first: int) -> Iterator[tuple[int, NDArray[Any]]]:
