@@ -86,28 +86,34 @@ def remember(key: str, compute: Callable[[], Arrays]) -> Arrays:
 
 
 class _Recent:
-    """Single arrays, of which the newest also stay in memory, so that a small corpus is read from disk once."""
+    """Single arrays under (kind, name). Some also stay in memory, so that a small corpus is read from disk once.
+
+    Only another kind makes way for a new array: passes over a large corpus would push each out before its next use.
+    """
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
-        self._rows: OrderedDict[tuple[str, ...], Floats] = OrderedDict()
+        self._rows: OrderedDict[tuple[str, str], Floats] = OrderedDict()
         self._bytes, self._lock = 0, threading.Lock()
 
-    def get(self, key: tuple[str, ...]) -> Floats | None:
+    def get(self, key: tuple[str, str]) -> Floats | None:
         rows = self._rows.get(key)
         if rows is None and (stored := get(digest(*key))):
             self._keep(key, rows := stored["rows"])
         return rows
 
-    def put(self, key: tuple[str, ...], rows: Floats) -> None:
+    def put(self, key: tuple[str, str], rows: Floats) -> None:
         put(digest(*key), {"rows": rows})
         self._keep(key, rows)
 
-    def _keep(self, key: tuple[str, ...], rows: Floats) -> None:
+    def _keep(self, key: tuple[str, str], rows: Floats) -> None:
         with self._lock:
-            self._bytes += rows.nbytes * (self._rows.setdefault(key, rows) is rows)
-            while self._bytes > self.max_bytes:
+            room = self.max_bytes - rows.nbytes
+            while self._bytes > room and self._rows and next(iter(self._rows))[0] != key[0]:
                 self._bytes -= self._rows.popitem(last=False)[1].nbytes
+            if self._bytes <= room and key not in self._rows:
+                self._rows[key] = rows
+                self._bytes += rows.nbytes
 
 
 recent = _Recent(200_000_000)
