@@ -1,15 +1,18 @@
 """What the benchmarks share."""
 
+import contextlib
 import os
 import re
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from ulimi.audio.decode import read_audio
 from ulimi.audio.resample import resample
@@ -25,6 +28,14 @@ ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 def work_folder():
     (folder := cache.folder() / "benchmarks").mkdir(exist_ok=True)
     return folder
+
+
+@contextlib.contextmanager
+def empty_cache():
+    """The environment for a command whose cache holds only the encoders."""
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "encoders").symlink_to(cache.folder() / "encoders")
+        yield {"ULIMI_CACHE": folder}
 
 
 def derived(kind, name):
@@ -65,14 +76,20 @@ sys.exit(status)"""
 
 
 def measure(*arguments, env=None):
-    """Run a command, for its time on the clock and its peak memory."""
-    with tempfile.NamedTemporaryFile("r") as meter:
+    """Run a command, for its time on the clock and the peak memory of its processes together."""
+    with tempfile.NamedTemporaryFile("r") as meter, ThreadPoolExecutor(1) as reader:
         full = [sys.executable, "-S", "-c", _METER, meter.name, *map(str, arguments)]
-        done = subprocess.run(full, capture_output=True, text=True, env=os.environ | (env or {}))
-        if done.returncode:
-            raise RuntimeError(done.stderr[-2000:])
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process, together = psutil.Popen(full, text=True, env=os.environ | (env or {}), **pipes), 0
+        done = reader.submit(process.communicate)
+        while not wait([done], timeout=0.5).done:
+            with contextlib.suppress(psutil.Error):
+                together = max(together, sum(each.memory_info().rss for each in process.children(recursive=True)))
+        output, complaints = done.result()
+        if process.returncode:
+            raise RuntimeError(complaints[-2000:])
         seconds, kilobytes = map(float, meter.read().split())
-    return Run(seconds, kilobytes / 1000, done.stdout)
+    return Run(seconds, max(kilobytes * 1024, together) / 1e6, output)
 
 
 def percent(values):

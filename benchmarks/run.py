@@ -30,6 +30,8 @@ PARTS = {
     "calls": live.calls,
     "load": live.load,
     "process": scale.process,
+    "cores": scale.cores,
+    "files": scale.files,
     "hours": scale.hours,
     "cluster": scale.cluster,
 }

@@ -1,14 +1,17 @@
-"""Start-up, cores, long files, large corpora and clusters."""
+"""Start-up, cores, long files, many files, large corpora and clusters."""
 
+import compileall
 import functools
+import os
 import pickle
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import soundfile
-from common import CORPUS, ROOT, ULIMI, measure, mono
+from common import CORPUS, ROOT, ULIMI, empty_cache, measure, mono, work_folder
 
 import ulimi
 from ulimi.corpus.clip import Clip
@@ -24,6 +27,8 @@ RAW = ["--set", "telephone=false", "--set", "backend=false", "--set", "folds=0"]
 
 def process():
     ulimi.load().warm_up()
+    for place in (ROOT / "src", sysconfig.get_path("purelib")):  # as pip does when it installs
+        compileall.compile_dir(place, quiet=2)
     clips = ulimi.read_corpus(CORPUS / "cv21-test.tsv").clips
     yield "Work", "Result", "Target"
     with tempfile.TemporaryDirectory() as folder:
@@ -33,18 +38,6 @@ def process():
         soundfile.write(folder / "5.wav", speech[:40000], 8000)
         run = min((measure(command, "identify", folder / "5.wav") for _ in range(3)), key=lambda run: run.seconds)
         yield "One 5 s clip from a cold process", f"{run.seconds:.2f} s, {run.megabytes:.0f} MB", "1.5 s, 500 MB"
-
-        one, two = (measure(*ULIMI, "identify", *(clip.path for clip in clips), "-j", jobs).seconds for jobs in (1, 2))
-        yield f"Two cores against one: identify on {len(clips)} clips", f"{one / two:.2f} times", 1.8
-        train = [*ULIMI, "train", TRAIN, "--recipe", "gmm", "--set", "components=256", *RAW, "-o", folder / "gmm.ulimi"]
-        one, two = (
-            measure(*train, "-j", jobs, env={"ULIMI_CACHE": str(folder / str(jobs))}).seconds for jobs in (1, 2)
-        )
-        yield (
-            "The same: gmm with 256 components and raw likelihoods on cv21-train, no cache",
-            f"{one / two:.2f} times",
-            1.8,
-        )
 
         # Speech fills one minute in ten, which keeps the run short; the rest is a line's noise.
         block, peaks = np.append(speech[:480_000], np.random.default_rng(0).normal(0, 1e-3, 4_320_000)), []
@@ -58,6 +51,53 @@ def process():
             "{1:.0f} MB, {0:.0f} MB".format(*peaks),
             "1.2 times",
         )
+
+
+def cores():
+    """Whole commands, from a cache that holds only the encoder."""
+    ulimi.load().warm_up()
+    train = ["train", TRAIN, "-o", work_folder() / "cores.ulimi"]
+    jobs = {
+        "identify, built-in model": ["identify", *(clip.path for clip in ulimi.read_corpus(TRAIN).clips)],
+        "train, default": train,
+        "train, gmm": [*train, "--recipe", "gmm"],
+        "train, gmm with 256 components and raw likelihoods": [
+            *train,
+            "--recipe",
+            "gmm",
+            "--set",
+            "components=256",
+            *RAW,
+        ],
+    }
+    yield "On cv21-train", "One core: seconds, MB", "Two cores", "Times faster", "Target"
+    for name, arguments in jobs.items():
+        runs = []
+        for count in (1, 2):
+            with empty_cache() as env:
+                runs.append(measure(*ULIMI, *arguments, "-j", count, env=env))
+        cells = (f"{run.seconds:.0f}, {run.megabytes:.0f}" for run in runs)
+        yield name, *cells, f"{runs[0].seconds / runs[1].seconds:.2f}", 1.8
+
+
+def files():
+    """Links to one second of speech, under a small model, so that the time is that of the batch itself."""
+    yield "identify -o", "Files a second", "Peak MB", "Seconds for --resume to find nothing left"
+    with tempfile.TemporaryDirectory() as folder:
+        folder = Path(folder)
+        ulimi.train(ROOT / "examples/train", "gmm", settings={"components": 8}).save(folder / "m.ulimi")
+        speech = mono(ROOT / "examples/test/sw/m3/0.opus", 8000)[4000:12000]
+        for count in (10_000, 100_000):
+            for number in range(count):
+                if number % 1000 == 0:
+                    (part := folder / str(count) / str(number)).mkdir(parents=True)
+                    soundfile.write(part / "first.wav", speech, 8000)
+                else:
+                    os.link(part / "first.wav", part / f"{number}.wav")
+            command = [*ULIMI, "identify", folder / str(count), "-m", folder / "m.ulimi", "-o", folder / f"{count}.csv"]
+            run, again = measure(*command), measure(*command, "--resume")
+            assert (folder / f"{count}.csv").read_text().count("\n") == count + 1
+            yield f"{count:,} files", f"{count / run.seconds:.0f}", f"{run.megabytes:.0f}", f"{again.seconds:.1f}"
 
 
 def _tile(folder, hours):
@@ -75,11 +115,11 @@ def _tile(folder, hours):
 def hours():
     yield "Hours of audio", "Hours of speech", "Minutes", "Peak MB", "Target"
     for size in (6, 60):
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, empty_cache() as env:
             folder = Path(folder)
             _tile(folder / "corpus", size)
             options = ["--recipe", "gmm", "--set", "components=512", *RAW, "-o", folder / "m.ulimi"]
-            run = measure(*ULIMI, "train", folder / "corpus", *options, env={"ULIMI_CACHE": str(folder / "cache")})
+            run = measure(*ULIMI, "train", folder / "corpus", *options, env=env)
             speech = sum(each.seconds for each in ulimi.load(folder / "m.ulimi").summary.languages.values()) / 3600
         yield (
             size,
