@@ -15,7 +15,7 @@ from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
 from ulimi.corpus.survey import Survey, require_readable, survey_all
 from ulimi.decision.layer import fit_decision
 from ulimi.errors import CorpusError, ModelError, UsageError
-from ulimi.features.streams import Stream
+from ulimi.features.streams import FeatureStream
 from ulimi.languages import match, name_of
 from ulimi.model import Model, load
 from ulimi.provenance import LanguageData, Summary, all_hashes, with_clips
@@ -24,7 +24,7 @@ from ulimi.runtime import cache
 from ulimi.runtime.executor import Executor, open_executor
 from ulimi.runtime.progress import track
 from ulimi.systems.data import Shard, TrainingData
-from ulimi.systems.encoder import Encoder
+from ulimi.systems.encoder import EncoderSystem
 from ulimi.systems.pieces import Piece, load_features
 from ulimi.systems.views import training_pieces
 from ulimi.validating import cross_validate, fit_systems, taught
@@ -47,7 +47,7 @@ def pinned(recipe: Recipe) -> Recipe:
     return recipe.model_copy(update={"systems": tuple(system.pinned() for system in recipe.systems)})
 
 
-def _warm(streams: list[Stream], shard: Shard) -> None:
+def _warm(streams: list[FeatureStream], shard: Shard) -> None:
     load_features(shard.pieces, streams, shard.device)
 
 
@@ -157,7 +157,7 @@ def add(
 ) -> Model:
     """A new model that also knows the languages of `corpus`. With `extend`, they may be ones that it has."""
     old = model if isinstance(model, Model) else load(model)
-    systems = [system for system in old.recipe.systems if isinstance(system, Encoder)]
+    systems = [system for system in old.recipe.systems if isinstance(system, EncoderSystem)]
     if len(systems) < len(old.recipe.systems) or "decision.backend" in old.arrays:
         raise ModelError(
             f"a {old.recipe.name} model cannot learn more, since only encoder models with no back end keep what "

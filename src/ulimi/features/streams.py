@@ -16,7 +16,7 @@ from ulimi.features.mfcc import Analysis, cepstra
 from ulimi.settings import Settings
 
 
-class Stream(Settings):
+class FeatureStream(Settings):
     def extract(self, samples: Floats, speech: Mask, device: str = "cpu") -> Floats:
         """Rows for 16 kHz `samples`, whose equal steps `speech` marks as speech or margin."""
         raise NotImplementedError
@@ -34,7 +34,7 @@ def _levelled(samples: Floats, rate: int) -> Floats:
     return centred * np.float32(0.07 / (centred.std() + 1e-12))
 
 
-class Cepstra(Stream):
+class Cepstra(FeatureStream):
     type: Literal["mfcc"] = "mfcc"
     kind: str = "MFCC_E_D"
     """An HTK kind, or SDC."""
@@ -87,7 +87,7 @@ class Cepstra(Stream):
         return np.column_stack([frames, spoken]) if self.margins else frames[spoken]
 
 
-class Prosody(Stream):
+class Prosody(FeatureStream):
     type: Literal["contours", "excitation"]
 
     def extract(self, samples: Floats, speech: Mask, device: str = "cpu") -> Floats:
@@ -97,7 +97,7 @@ class Prosody(Stream):
         return frames if self.type == "contours" else dynamics.normalise(frames, frames)
 
 
-class Whisper(Stream):
+class Whisper(FeatureStream):
     """What the streams from Whisper's encoder share."""
 
     encoder: str = Field("openai/whisper-base", min_length=1)

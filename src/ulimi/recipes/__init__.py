@@ -13,7 +13,7 @@ from ulimi.errors import RecipeError
 from ulimi.settings import Settings, read_toml, shipped_names, suggest, toml_text, validate
 from ulimi.speech.detector import Method
 from ulimi.systems.embedded import Embedded
-from ulimi.systems.encoder import Encoder
+from ulimi.systems.encoder import EncoderSystem
 from ulimi.systems.gmm import Gmm
 from ulimi.systems.gmm_ubm import GmmUbm
 from ulimi.systems.hmm import Hmm
@@ -23,7 +23,8 @@ from ulimi.systems.tokenizer import Tokenizer
 from ulimi.systems.units import Units
 
 AnySystem = Annotated[
-    Embedded | Encoder | Gmm | GmmUbm | Hmm | Ivector | Supervector | Tokenizer | Units, Field(discriminator="type")
+    Embedded | EncoderSystem | Gmm | GmmUbm | Hmm | Ivector | Supervector | Tokenizer | Units,
+    Field(discriminator="type"),
 ]
 Overrides = Mapping[str, Any] | Iterable[str] | None
 """Settings to change: {"components": 128}, or ["components=128"]."""

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from ulimi.arrays import Arrays, Floats
 from ulimi.audio.resample import WIDE_RATE
-from ulimi.features.streams import Cepstra, Prosody, Stream
+from ulimi.features.streams import Cepstra, FeatureStream, Prosody
 from ulimi.settings import Settings
 from ulimi.systems.data import TrainingData
 
@@ -39,7 +39,7 @@ class System(Settings):
     """The settings of one way to score languages. What it learns is plain arrays, which a model saves."""
 
     @property
-    def stream(self) -> Stream:
+    def stream(self) -> FeatureStream:
         raise NotImplementedError
 
     def pinned(self) -> Self:
@@ -65,7 +65,7 @@ class FrameSystem(System):
     features: Frames = Field(default_factory=Cepstra)
 
     @property
-    def stream(self) -> Stream:
+    def stream(self) -> FeatureStream:
         return self.features
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ulimi.arrays import Arrays, Floats
 from ulimi.corpus.survey import CACHE_VERSION
-from ulimi.features.streams import Stream
+from ulimi.features.streams import FeatureStream
 from ulimi.runtime import cache
 from ulimi.runtime.executor import Executor
 from ulimi.systems.pieces import Piece, load_features
@@ -31,11 +31,11 @@ class Shard:
     """Its parts keep this, and so stay on the machine that has its features."""
     device: str
 
-    def features(self, stream: Stream) -> list[Floats]:
+    def features(self, stream: FeatureStream) -> list[Floats]:
         return load_features(self.pieces, [stream], self.device)[0]
 
 
-def _apply(work: Callable[..., Outcome], stream: Stream, task: tuple[Shard, tuple[Any, ...]]) -> Outcome:
+def _apply(work: Callable[..., Outcome], stream: FeatureStream, task: tuple[Shard, tuple[Any, ...]]) -> Outcome:
     shard, given = task
     return work(*given, shard.features(stream))
 
@@ -112,17 +112,19 @@ class TrainingData:
         return self.part(lambda piece: id(piece.place) in kept)
 
     def map(
-        self, work: Callable[..., Outcome], stream: Stream, given: Sequence[Any] | None = None
+        self, work: Callable[..., Outcome], stream: FeatureStream, given: Sequence[Any] | None = None
     ) -> Iterator[tuple[Shard, Outcome]]:
         """`work(sequences)` for each shard or, with one `given` value for each language, `work(value, sequences)`."""
         tasks = ((shard, () if given is None else (given[shard.language],)) for shard in self.shards)
         outcomes = self.executor.map(functools.partial(_apply, work, stream), tasks, home=lambda task: task[0].home)
         return zip(self.shards, outcomes, strict=True)
 
-    def total(self, work: Callable[..., Outcome], stream: Stream) -> Outcome:
+    def total(self, work: Callable[..., Outcome], stream: FeatureStream) -> Outcome:
         return functools.reduce(operator.add, (outcome for _, outcome in self.map(work, stream)))
 
-    def totals(self, work: Callable[..., Outcome], stream: Stream, given: Sequence[Any] | None = None) -> list[Outcome]:
+    def totals(
+        self, work: Callable[..., Outcome], stream: FeatureStream, given: Sequence[Any] | None = None
+    ) -> list[Outcome]:
         """The sum for each language."""
         by_language = itertools.groupby(self.map(work, stream, given), lambda done: done[0].language)
         return [functools.reduce(operator.add, (outcome for _, outcome in done)) for _, done in by_language]

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from ulimi.arrays import Arrays, Floats, nest, unnest
-from ulimi.features.streams import Cepstra, Stream
+from ulimi.features.streams import Cepstra, FeatureStream
 from ulimi.runtime.progress import track
 from ulimi.stats import em, hmm
 from ulimi.stats.mixture import Bank, Mixture, Statistics, pack, unpack
@@ -52,7 +52,7 @@ class Embedded(MixtureSystem):
     silence_components: int = Field(8, ge=1, le=256)
 
     @property
-    def stream(self) -> Stream:
+    def stream(self) -> FeatureStream:
         return self.features.model_copy(update={"margins": True})
 
     def _seeds(self, data: TrainingData) -> Arrays:

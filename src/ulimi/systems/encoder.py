@@ -11,7 +11,7 @@ import safetensors.numpy
 from pydantic import Field
 
 from ulimi.arrays import Arrays, Floats, log_sum_exp
-from ulimi.features.streams import Embedding, Stream
+from ulimi.features.streams import Embedding, FeatureStream
 from ulimi.languages import base_code
 from ulimi.stats.gaussian import Classes, even_out, project
 from ulimi.systems.base import Scorer, Scores, System
@@ -89,7 +89,7 @@ class _EncoderScorer:
         return Scores(*(np.stack(np.broadcast_arrays(*each), axis=1, dtype=np.float32) for each in (opinions, cues)))
 
 
-class Encoder(System):
+class EncoderSystem(System):
     type: Literal["encoder"]
     features: Embedding = Field(default_factory=Embedding)
     shrinkage: float = Field(0.3, gt=0, le=1)
@@ -101,7 +101,7 @@ class Encoder(System):
     """Languages to leave out of them, such as those that a test uses as strangers."""
 
     @property
-    def stream(self) -> Stream:
+    def stream(self) -> FeatureStream:
         return self.features
 
     def pinned(self) -> Self:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ulimi.arrays import Arrays, Floats
 from ulimi.errors import CorpusError
-from ulimi.features.streams import Stream
+from ulimi.features.streams import FeatureStream
 from ulimi.runtime.progress import track
 from ulimi.stats import em
 from ulimi.stats.mixture import Mixture, Statistics, pack, unpack
@@ -29,7 +29,9 @@ def _every(stride: int, sequences: list[Floats]) -> list[Floats]:
     return [np.concatenate(sequences)[::stride].copy()]
 
 
-def sample_frames(data: TrainingData, stream: Stream, *, pooled: bool, size: int = _SAMPLE_FRAMES) -> list[Floats]:
+def sample_frames(
+    data: TrainingData, stream: FeatureStream, *, pooled: bool, size: int = _SAMPLE_FRAMES
+) -> list[Floats]:
     """About `size` evenly spread frames: of each language or, `pooled`, of all."""
     seconds = np.full(len(data.languages), data.seconds().sum()) if pooled else data.seconds()
     samples = data.totals(_every, stream, [max(int(each * FRAMES_PER_SECOND / size), 1) for each in seconds])
@@ -37,7 +39,7 @@ def sample_frames(data: TrainingData, stream: Stream, *, pooled: bool, size: int
     return [np.concatenate(frames)] if pooled else frames
 
 
-def dimensions(data: TrainingData, stream: Stream) -> int:
+def dimensions(data: TrainingData, stream: FeatureStream) -> int:
     first = next(data.pieces)
     return data.part(lambda piece: piece is first).total(functools.partial(_every, 1 << 30), stream)[0].shape[1]
 

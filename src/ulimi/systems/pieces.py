@@ -11,7 +11,7 @@ from ulimi.audio.resample import WIDE_RATE
 from ulimi.audio.telephone import simulate_line
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.survey import CACHE_VERSION, Place, read_windows
-from ulimi.features.streams import Stream
+from ulimi.features.streams import FeatureStream
 from ulimi.runtime import cache
 from ulimi.speech.windows import Window
 
@@ -46,7 +46,7 @@ class Piece:
         return Window(simulate_line(window.samples, WIDE_RATE, rng), window.speech, window.steps)
 
 
-def load_features(pieces: Sequence[Piece], streams: Sequence[Stream], device: str = "cpu") -> list[list[Floats]]:
+def load_features(pieces: Sequence[Piece], streams: Sequence[FeatureStream], device: str = "cpu") -> list[list[Floats]]:
     """For each stream, each piece's rows. What is missing is computed, with one pass over each clip."""
     names, keys = [cache.digest(CACHE_VERSION, stream) for stream in streams], [piece.key for piece in pieces]
     found = {(name, key): rows for name in names for key in keys if (rows := cache.recent.get((name, key))) is not None}

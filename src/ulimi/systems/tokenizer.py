@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from ulimi.arrays import Arrays, Floats, Ints, nest, unnest
-from ulimi.features.streams import Stream
+from ulimi.features.streams import FeatureStream
 from ulimi.stats import ngram
 from ulimi.stats.mixture import pack, unpack
 from ulimi.systems.base import AverageScorer, Scorer
@@ -24,7 +24,11 @@ def _count(tokenizers: list[Tokenize], tokens: int, sequences: list[Floats]) -> 
 
 
 def fit_bigrams(
-    data: TrainingData, stream: Stream, tokenizers: list[Tokenize], tokens: int, weights: tuple[float, float, float]
+    data: TrainingData,
+    stream: FeatureStream,
+    tokenizers: list[Tokenize],
+    tokens: int,
+    weights: tuple[float, float, float],
 ) -> Floats:
     """Log probabilities (tokenizers, previous token, next token, languages)."""
     counts = data.totals(functools.partial(_count, tokenizers, tokens), stream)

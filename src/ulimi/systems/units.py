@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat
 
 from ulimi.arrays import Arrays, Floats, Ints
 from ulimi.errors import CorpusError
-from ulimi.features.streams import EncoderFrames, Stream
+from ulimi.features.streams import EncoderFrames, FeatureStream
 from ulimi.stats import em, hmm
 from ulimi.systems.base import Scorer, System
 from ulimi.systems.data import TrainingData
@@ -33,7 +33,7 @@ class Units(System):
     interpolation: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.15, 0.8, 0.05)
 
     @property
-    def stream(self) -> Stream:
+    def stream(self) -> FeatureStream:
         return self.features
 
     def pinned(self) -> Self:
