@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from common import CORPUS, ULIMI, derived, measure, mono, percent, work_folder
+from common import CORPUS, ULIMI, derived, empty_cache, measure, mono, percent, work_folder
 from threadpoolctl import threadpool_limits
 
 import ulimi
@@ -111,9 +111,8 @@ def add():
 
 
 def recipe_row(name):
-    """The time includes any features that the cache lacks."""
-    with tempfile.TemporaryDirectory() as folder:
-        run = measure(*ULIMI, "train", TRAIN, "--recipe", name, "-o", path := Path(folder) / "model.ulimi")
+    with tempfile.TemporaryDirectory() as folder, empty_cache() as env:
+        run = measure(*ULIMI, "train", TRAIN, "--recipe", name, "-o", path := Path(folder) / "model.ulimi", env=env)
         first = ulimi.load(path).evaluate(TEST)
     raw = {"folds": 0} if name in ("gmm-thesis", "hmm", "ivector", "pprlm", "prosody", "zissman") else {}
     second = ulimi.train(CORPUS / "vox14-train.tsv", name, settings=raw).evaluate(CORPUS / "vox14-test.tsv")

@@ -43,6 +43,8 @@ def test_the_first_command_names_every_unseen_voice(tmp_path):
     (command,) = re.findall(r"pip install \. && (.*)", (ROOT / "README.md").read_text("utf-8"))
     output = run_blocks([("sh", command.replace(".venv/bin/", ""))], tmp_path)
     assert re.findall(r"^(\w+) \(.*test/\1/", output, re.MULTILINE) == ["en", "en", "fr", "fr", "sw", "sw"]
+    (shown,) = re.findall(r"```text\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    assert re.sub(r"[\d. ]", "", shown) == re.sub(r"[\d. ]", "", output)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,4 +1,5 @@
 import csv
+import inspect
 import io
 import os
 import signal
@@ -10,6 +11,10 @@ import soundfile
 from conftest import TEST, TRAIN, command, json_lines, ringback, run, speech
 
 from ulimi.audio.telephone import simulate_line
+from ulimi.cli.listening import serve
+from ulimi.cli.studies import prepare
+from ulimi.corpus.prepare import Cutting
+from ulimi.server.config import Config
 
 ENGLISH = speech("en")
 
@@ -133,3 +138,12 @@ def test_info_and_recipes(model_file):
     assert json_lines(run("info", model_file, "--format", "json"))[0]["format_version"] == 1
     assert "gmm-thesis" in run("recipes").stdout
     assert "[[systems]]" in run("recipes", "hmm").stdout
+
+
+@pytest.mark.parametrize(("function", "settings"), [(prepare, Cutting), (serve, Config)])
+def test_the_commands_have_the_defaults_of_the_library(function, settings):
+    """They are written twice, so that --help need not import the library."""
+    own = {name: each.default for name, each in inspect.signature(function).parameters.items()}
+    shared = {name: own[name] for name in settings.model_fields if own.get(name) is not None}
+    assert len(shared) >= 6
+    assert shared == settings().model_dump(include=set(shared))

@@ -45,7 +45,8 @@ def _playable(clip: Clip, model: Model) -> str:
 
 
 def _deviates(percent: ArrayLike) -> ArrayLike:
-    return ndtri(np.clip(np.asarray(percent) / 100, 1e-4, 1 - 1e-4))
+    """Rates below the lowest tick are drawn on it, so that a perfect curve still shows."""
+    return ndtri(np.clip(np.asarray(percent) / 100, 1e-3, 1 - 1e-3))
 
 
 def _plots(whole: Mapping[str, Evaluation], cut: Mapping[str, dict[int, Evaluation]]) -> dict[str, str]:
