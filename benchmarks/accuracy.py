@@ -68,6 +68,7 @@ def trained():
 def accurate():
     yield HEADER
     yield _row("accurate on cv21", ulimi.train(TRAIN, "accurate"), "cv21-test", TEST, "88%")
+    yield _row("fast on cv21", ulimi.train(TRAIN, "fast"), "cv21-test", TEST, "")
 
 
 def variants():

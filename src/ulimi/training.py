@@ -1,6 +1,7 @@
 """Training a model from a corpus, and teaching one more languages."""
 
 import functools
+import itertools
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -63,9 +64,13 @@ def training_data(
 def extract(recipe: Recipe, data: TrainingData) -> None:
     """Every system's features, from one reading of the audio."""
     work = functools.partial(_warm, list(dict.fromkeys(system.stream for system in recipe.systems)))
-    for _ in track(
-        data.executor.map(work, data.shards, lambda shard: shard.home), "Extracting features", len(data.shards)
-    ):
+    # Clip by clip, since a small corpus has too few shards to keep every core busy to the end.
+    parts = [
+        replace(shard, pieces=tuple(pieces))
+        for shard in data.shards
+        for _, pieces in itertools.groupby(shard.pieces, lambda piece: piece.clip)
+    ]
+    for _ in track(data.executor.map(work, parts, lambda part: part.home), "Extracting features", len(parts)):
         pass
 
 
