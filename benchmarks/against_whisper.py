@@ -20,7 +20,7 @@ from ulimi.systems.views import opening_pieces
 PEER_PYTHON = Path(os.environ.get("PEER_PYTHON", sys.executable))
 PEER = [PEER_PYTHON, Path(__file__).with_name("peer_whisper.py")]
 BASE = "openai/whisper-base"
-EVERY = int(os.environ.get("EVERY", 8))  # the peer takes a second a clip, so both get every so-many clips
+EVERY = int(os.environ.get("EVERY", 2))  # the peer takes a second a clip, so both get every so-many clips
 
 
 def identify():
