@@ -7,13 +7,14 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import CORPUS, ONE_THREAD, ULIMI, measure, mono, percent, work_folder
+from common import CORPUS, ULIMI, measure, mono, percent, work_folder
 
 import ulimi
 from ulimi.corpus.survey import survey_all
 from ulimi.features.encoder import SILENT_FRAMES, find_revision, log_mel, open_encoder
 from ulimi.languages import code_of
 from ulimi.runtime.executor import open_executor
+from ulimi.runtime.helpers import ONE_THREAD
 from ulimi.systems.pieces import load_features
 from ulimi.systems.views import opening_pieces
 

@@ -22,7 +22,6 @@ from ulimi.studies.findings import markdown_table
 ROOT = Path(__file__).parents[1]
 CORPUS = Path(os.environ.get("ULIMI_SHARED", ROOT.parent / "shared")) / "corpus"
 ULIMI = [sys.executable, "-m", "ulimi"]
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
 def work_folder():

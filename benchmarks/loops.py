@@ -7,7 +7,7 @@ from pathlib import Path
 import kaldiio
 import numpy as np
 import soundfile
-from common import CORPUS, ONE_THREAD, best_seconds, measure, mono, work_folder
+from common import CORPUS, best_seconds, measure, mono, work_folder
 from hmmlearn.hmm import GaussianHMM
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
@@ -16,6 +16,7 @@ import ulimi
 from ulimi.arrays import unnest
 from ulimi.audio.decode import read_audio
 from ulimi.features.htk import Coding
+from ulimi.runtime.helpers import ONE_THREAD
 from ulimi.stats import em
 
 KALDI = Path(os.environ.get("KALDI_BIN", ""))

@@ -17,7 +17,7 @@ from typing import IO, Any, cast
 
 from ulimi.runtime import cache
 
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 _FAILURES = (OSError, EOFError, ValueError, pickle.PickleError)  # ValueError is a pipe that `close` has closed
 
 Work = Callable[[Any], Any]
@@ -30,7 +30,7 @@ class _Helper:
         inherited = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "ULIMI_CACHE": str(cache.folder())}
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
-            env=os.environ | _ONE_THREAD | inherited,
+            env=os.environ | ONE_THREAD | inherited,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -36,6 +36,10 @@ def _load_classes(arrays: Arrays) -> Classes:
     return Classes(arrays["counts"], arrays["sums"].astype(np.float64), covariance, float(arrays["weight"][0]))
 
 
+def _means(arrays: Arrays) -> Floats:
+    return arrays["sums"] / np.maximum(arrays["counts"], 1)[:, None]
+
+
 def _reach(means: Floats, directions: Floats) -> Floats:
     """How far each language's mean lies along its own direction."""
     return np.diagonal(project(means, directions[: len(means)].astype(np.float32)))
@@ -57,7 +61,7 @@ class _EncoderScorer:
         usual, own = replies[~untrained].mean(axis=0), np.arange(replies.shape[1]) == self._heads[:, None]
         replies[untrained] = _UNTESTED_TRUST * own[untrained] + (1 - _UNTESTED_TRUST) * usual
         self._replies, self._trust = replies, (replies * own).sum(axis=1)
-        reach = _reach(arrays["sums"] / np.maximum(arrays["counts"], 1)[:, None], self._classifier)
+        reach = _reach(_means(arrays), self._classifier)
         self._reach = np.maximum(np.where(untrained, np.median(reach[~untrained]), reach), 1)
         smoothed = 0.95 * replies + 0.05 * usual + 1e-3 / len(usual)
         self._meanings = smoothed / smoothed.mean(axis=0)
@@ -126,7 +130,7 @@ class EncoderSystem(System):
         kept = arrays | {"voices": grown["voices"] + data.voices(), "replies": grown["replies"] + self._replies(data)}
         extended = self._finish(kept, _load_classes(grown) + self._classes(arrays, data), data.languages)
         # More data fills out the covariance and shrinks every score, but the calibration cannot be fitted again.
-        means, trained = arrays["sums"] / np.maximum(arrays["counts"], 1)[:, None], arrays["counts"] > 0
+        means, trained = _means(arrays), arrays["counts"] > 0
         for name in ("classifier", "world"):
             before, after = (_reach(means, each[name])[trained].mean() for each in (arrays, extended))
             extended[name] = extended[name] * float(before / after)
