@@ -16,9 +16,9 @@ from threadpoolctl import threadpool_limits
 import ulimi
 from ulimi.audio.decode import open_audio
 from ulimi.corpus.clip import Corpus
-from ulimi.corpus.survey import survey_all
+from ulimi.corpus.index import index_clips
 from ulimi.runtime.executor import open_executor
-from ulimi.speech.windows import windows_of
+from ulimi.vad.windows import windows_of
 
 TRAIN, TEST = CORPUS / "cv21-train.tsv", CORPUS / "cv21-test.tsv"
 HEADER = "Model", "Test", "Accuracy (95% interval)", "Target", "Calibration error", "Cavg"
@@ -33,18 +33,18 @@ def only(corpus, keep):
     return Corpus([clip for clip in ulimi.read_corpus(corpus).clips if keep(clip.language)])
 
 
-def surveys(corpus):
+def indexes(corpus):
     with open_executor() as executor:
-        return survey_all(ulimi.read_corpus(corpus).clips, "trained", executor)
+        return index_clips(ulimi.read_corpus(corpus).clips, "trained", executor)
 
 
 def first_seconds(corpus, seconds):
     """Clips in a seeded random order, until each language has this much speech."""
-    found, totals, clips = surveys(corpus), Counter(), []
-    for survey in (found[n] for n in np.random.default_rng(0).permutation(len(found))):
-        if totals[survey.clip.language] + survey.seconds / 2 < seconds:
-            totals[survey.clip.language] += survey.seconds
-            clips.append(survey.clip)
+    found, totals, clips = indexes(corpus), Counter(), []
+    for index in (found[n] for n in np.random.default_rng(0).permutation(len(found))):
+        if totals[index.clip.language] + index.seconds / 2 < seconds:
+            totals[index.clip.language] += index.seconds
+            clips.append(index.clip)
     return Corpus(clips)
 
 
@@ -146,12 +146,12 @@ def detector():
     clips = [
         each
         for name in ("commonvoice", "voxlingua", "field", "accent")
-        for each in surveys(CORPUS / f"{name}-test.tsv")
+        for each in indexes(CORPUS / f"{name}-test.tsv")
     ]
     yield "Speech detector", "Result", "Target"
     yield f"{len(music)} pieces of hold music, 10 s each, called no_speech", percent(np.logical_not(passed)), "95%"
     yield f"{len(tones)} of tones and hum", percent([not has_speech(piece) for piece in tones]), "95%"
-    yield f"{len(clips)} test clips that keep their speech", percent([bool(each.places) for each in clips]), "99%"
+    yield f"{len(clips)} test clips that keep their speech", percent([bool(each.windows) for each in clips]), "99%"
     yield "Times real time, on one thread", f"{speed:.0f}", 500
 
 

@@ -10,13 +10,13 @@ import numpy as np
 from common import CORPUS, ULIMI, measure, mono, percent, work_folder
 
 import ulimi
-from ulimi.corpus.survey import survey_all
-from ulimi.features.encoder import SILENT_FRAMES, find_revision, log_mel, open_encoder
-from ulimi.languages import code_of
+from ulimi.common.languages import code_of
+from ulimi.corpus.index import index_clips
+from ulimi.encoders.whisper import SILENT_FRAMES, find_revision, log_mel, open_encoder
 from ulimi.runtime.executor import open_executor
 from ulimi.runtime.helpers import ONE_THREAD
-from ulimi.systems.pieces import load_features
-from ulimi.systems.views import opening_pieces
+from ulimi.systems.examples import load_features
+from ulimi.systems.sampling import opening_examples
 
 PEER_PYTHON = Path(os.environ.get("PEER_PYTHON", sys.executable))
 PEER = [PEER_PYTHON, Path(__file__).with_name("peer_whisper.py")]
@@ -79,7 +79,7 @@ def _head_answers(stream, clips):
     """What Whisper's own head says in Ulimi's graph."""
     with open_executor() as executor:
         rows = [
-            load_features(opening_pieces(each, None), [stream])[0] for each in survey_all(clips, "trained", executor)
+            load_features(opening_examples(each, None), [stream])[0] for each in index_clips(clips, "trained", executor)
         ]
     codes = [code_of(code) for code in stream.open().languages]
     return [codes[np.mean(each, axis=0)[0, -1 - len(codes) : -1].argmax()] if each else "" for each in rows]

@@ -13,8 +13,8 @@ from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 import ulimi
-from ulimi.arrays import unnest
 from ulimi.audio.decode import read_audio
+from ulimi.common.arrays import unnest
 from ulimi.features.htk import Coding
 from ulimi.runtime.helpers import ONE_THREAD
 from ulimi.stats import em

@@ -15,11 +15,11 @@ from common import CORPUS, ROOT, ULIMI, empty_cache, measure, mono, work_folder
 
 import ulimi
 from ulimi.corpus.clip import Clip
-from ulimi.corpus.survey import Place
+from ulimi.corpus.index import WindowRef
 from ulimi.runtime.cache import digest
 from ulimi.stats.mixture import Mixture
 from ulimi.systems.data import SHARD_SECONDS, Shard
-from ulimi.systems.pieces import Piece
+from ulimi.systems.examples import TrainingExample
 
 TRAIN = CORPUS / "cv21-train.tsv"
 RAW = ["--set", "telephone=false", "--set", "backend=false", "--set", "folds=0"]
@@ -135,9 +135,9 @@ def cluster():
     seconds, mixture = SHARD_SECONDS[1], Mixture(np.full(512, 1 / 512), np.zeros((512, 39)), np.ones((512, 39)))
     clips = functools.cache(lambda number: Clip(ROOT / f"corpus/sw/speaker/{number}.wav", "sw", "speaker"))
     places = [
-        Place(digest(n)[:24], 0, (n, n + 99, n + 120, n + 270), (5, 94, 104, 245)) for n in range(int(seconds / 9))
+        WindowRef(digest(n)[:24], 0, (n, n + 99, n + 120, n + 270), (5, 94, 104, 245)) for n in range(int(seconds / 9))
     ]
-    shard = Shard(0, tuple(Piece(clips(n // 6), place) for n, place in enumerate(places)), "home", "cpu")
+    shard = Shard(0, tuple(TrainingExample(clips(n // 6), place) for n, place in enumerate(places)), "home", "cpu")
     sent, returned = (
         len(pickle.dumps(each)) for each in [(shard, mixture), mixture.statistics(np.zeros((1, 39), "f4"))]
     )

@@ -12,12 +12,12 @@ import numpy as np
 import safetensors.numpy
 
 import ulimi
-from ulimi.corpus.survey import survey_all
-from ulimi.languages import base_code
+from ulimi.common.languages import base_code
+from ulimi.corpus.index import index_clips
 from ulimi.runtime.executor import open_executor
-from ulimi.training import pinned, training_data
+from ulimi.training.fitting import pinned, training_data
 
-FOLDER = Path(__file__).parents[1] / "src/ulimi/data/background"
+FOLDER = Path(__file__).parents[1] / "src/ulimi/assets/background"
 SECONDS = 25  # of each language, and as much again through a telephone line
 
 corpus = ulimi.read_corpus(Path(sys.argv[1]) / "fleurs.tsv")
@@ -25,9 +25,9 @@ for name in sys.argv[2:] or ["fast", "default", "accurate"]:
     recipe = pinned(ulimi.load_recipe(name))
     stream = recipe.systems[0].stream
     with open_executor() as executor:
-        surveys = [each for each in survey_all(corpus.clips, recipe.speech, executor) if each.places]
-        data = training_data(recipe, surveys, corpus.languages, executor, 0, "cpu").thinned(SECONDS)
-        rows = data.part(lambda piece: not piece.excerpt).totals(list, stream)
+        indexes = [each for each in index_clips(corpus.clips, recipe.speech, executor) if each.windows]
+        data = training_data(recipe, indexes, corpus.languages, executor, 0, "cpu").thinned(SECONDS)
+        rows = data.part(lambda example: not example.excerpt).totals(list, stream)
     embedding = slice(-1 - len(stream.open().languages))
     means = {
         base_code(label): np.concatenate(own).mean(axis=0)[embedding].astype(np.float16)

@@ -1,4 +1,4 @@
-"""Rebuild src/ulimi/data/builtin.ulimi.
+"""Rebuild src/ulimi/assets/builtin.ulimi.
 
     python scripts/build_builtin_model.py CORPUS_FOLDER
 
@@ -16,17 +16,18 @@ import langcodes
 import numpy as np
 
 import ulimi
-from ulimi.arrays import nest, unnest
-from ulimi.corpus.survey import survey_all
+from ulimi.common.arrays import nest, unnest
+from ulimi.common.languages import code_of, name_of
+from ulimi.corpus.hashes import all_hashes
+from ulimi.corpus.index import index_clips
 from ulimi.decision.layer import Trials, fit_decision
-from ulimi.judging import Panel
-from ulimi.languages import code_of, name_of
-from ulimi.provenance import LanguageData, Summary, all_hashes, with_clips
+from ulimi.inference.recognizer import Ensemble
+from ulimi.model.summary import LanguageData, Summary, with_clips
 from ulimi.runtime.executor import open_executor
-from ulimi.training import extract, pinned, training_data
-from ulimi.validating import fit_systems, score_trials, taught
+from ulimi.training.cross_validation import fit_systems, score_trials, taught
+from ulimi.training.fitting import extract, pinned, training_data
 
-OUTPUT = Path(__file__).parents[1] / "src/ulimi/data/builtin.ulimi"
+OUTPUT = Path(__file__).parents[1] / "src/ulimi/assets/builtin.ulimi"
 SETTINGS = {
     "name": "built-in",
     "description": "Whisper base, with a classifier trained on Common Voice and FLEURS and calibrated across them.",
@@ -45,7 +46,7 @@ SALT = "built-in"  # the sources are public, so there is nothing to hide
 
 def corpus_shifts(data, stream, first_corpus):
     """Moves that give every language the same blend of the two corpora, measured on those that both have."""
-    parts = [data.part(lambda piece, first=first: (piece.clip in first_corpus) == first) for first in (True, False)]
+    parts = [data.part(lambda example, first=first: (example.clip in first_corpus) == first) for first in (True, False)]
     means = [
         dict(
             zip(
@@ -67,20 +68,24 @@ def build(folder):
     whispers = {code_of(code) for code in recipe.systems[0].stream.open().languages}
     languages = sorted(whispers.union(*(corpus.languages for corpus in corpora)))
     with open_executor() as executor:
-        surveys = [
-            each for corpus in corpora for each in survey_all(corpus.clips, recipe.speech, executor) if each.places
+        indexes = [
+            each for corpus in corpora for each in index_clips(corpus.clips, recipe.speech, executor) if each.windows
         ]
-        data = training_data(recipe, surveys, languages, executor, 0, "cpu")
-        lessons, sample = taught(recipe, data), data.thinned(TRIAL_SECONDS)
-        extract(recipe, lessons)
+        data = training_data(recipe, indexes, languages, executor, 0, "cpu")
+        training_set, sample = taught(recipe, data), data.thinned(TRIAL_SECONDS)
+        extract(recipe, training_set)
         parts = []
         for fold, (teaching, tested) in enumerate([corpora, corpora[::-1]]):
             clips, answerable = set(teaching.clips), whispers | set(teaching.languages)
-            panel = Panel(recipe, fit_systems(recipe, lessons.part(lambda piece, own=clips: piece.clip in own)))
+            ensemble = Ensemble(
+                recipe, fit_systems(recipe, training_set.part(lambda example, own=clips: example.clip in own))
+            )
             held = {clip for clip in tested.clips if clip.language in answerable}
-            parts.append(score_trials(panel, sample.part(lambda piece, own=held: piece.clip in own), fold))
-        arrays = unnest("0", fit_systems(recipe, lessons))
-        shifts = corpus_shifts(lessons, recipe.systems[0].stream, set(corpora[0].clips))[:, : len(arrays["centre"])]
+            parts.append(score_trials(ensemble, sample.part(lambda example, own=held: example.clip in own), fold))
+        arrays = unnest("0", fit_systems(recipe, training_set))
+        shifts = corpus_shifts(training_set, recipe.systems[0].stream, set(corpora[0].clips))[
+            :, : len(arrays["centre"])
+        ]
         arrays = nest("0", recipe.systems[0].clean(arrays, shifts, languages))
     trials = Trials.join(parts)
     trials = replace(trials, opinions=(BALANCE @ trials.opinions)[:, None])
@@ -88,8 +93,8 @@ def build(folder):
     speakers = np.log([max(langcodes.get(label).speaking_population(), FEWEST_SPEAKERS) for label in languages])
     decision.arrays["weights"] = np.outer(BALANCE, decision.arrays["weights"])
     decision.arrays["offsets"] = LEAN * (speakers - np.median(speakers))
-    known = with_clips({label: LanguageData(name_of(label)) for label in languages}, surveys)
-    arrays |= nest("decision", decision.arrays) | {"seen": all_hashes(SALT, surveys)}
+    known = with_clips({label: LanguageData(name_of(label)) for label in languages}, indexes)
+    arrays |= nest("decision", decision.arrays) | {"seen": all_hashes(SALT, indexes)}
     return ulimi.Model(recipe, Summary(known, SALT, sources=SOURCES), arrays)
 
 

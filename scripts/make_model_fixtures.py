@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import ulimi
-from ulimi.modelfile import FORMAT_VERSION
+from ulimi.model.file import FORMAT_VERSION
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
 sys.path.insert(0, str(TESTS))

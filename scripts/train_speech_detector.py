@@ -1,4 +1,4 @@
-"""Train the speech detector that ships as src/ulimi/data/speech.safetensors.
+"""Train the speech detector that ships as src/ulimi/assets/speech.safetensors.
 
     python scripts/train_speech_detector.py CORPUS_FOLDER MUSIC_FOLDER
 
@@ -22,11 +22,11 @@ from scipy import ndimage, signal
 from ulimi.audio.decode import open_audio
 from ulimi.audio.resample import WIDE_RATE, resample
 from ulimi.audio.telephone import simulate_line
+from ulimi.common.errors import AudioError
 from ulimi.corpus.layouts import read_corpus
-from ulimi.errors import AudioError
-from ulimi.speech import network
+from ulimi.vad import network
 
-OUTPUT = Path(__file__).parents[1] / "src/ulimi/data/speech.safetensors"
+OUTPUT = Path(__file__).parents[1] / "src/ulimi/assets/speech.safetensors"
 WIDTH, UPDATES, BATCH, SCENE_STEPS = 96, 9000, 32, 160
 rng = np.random.default_rng(0)
 

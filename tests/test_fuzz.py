@@ -15,7 +15,7 @@ from ulimi import modelfile
 from ulimi.features.htk import read_config
 from ulimi.recipes import recipe_text
 from ulimi.server import audiosocket
-from ulimi.server.calls import Switchboard
+from ulimi.server.calls import CallRegistry
 from ulimi.server.config import Config
 from ulimi.server.sockets import read_twilio
 
@@ -120,13 +120,13 @@ def test_twilio_messages(event, key, value):
 @given(mutated(b"\x01\x00\x10" + bytes(range(16)) + b"\x03\x00\x015" + b"\x10\x00\x04abcd\x12\x00\x02ab\x00\x00\x00"))
 def test_audiosocket_packets(model, content):
     async def converse():
-        board, reader = Switchboard(model, Config()), asyncio.StreamReader()
+        calls, reader = CallRegistry(model, Config()), asyncio.StreamReader()
         writer = mock.Mock(**{"get_extra_info.return_value": ("127.0.0.1", 1)})
         reader.feed_data(content)
         reader.feed_eof()
-        await audiosocket.answer(board, reader, writer)
-        await board.close()
+        await audiosocket.answer(calls, reader, writer)
+        await calls.close()
         writer.write.assert_called_with(b"\0\0\0")
-        assert not board.open_ids
+        assert not calls.open_ids
 
     asyncio.run(converse())

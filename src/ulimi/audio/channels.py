@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ulimi.arrays import Floats
 from ulimi.audio.decode import Audio
+from ulimi.common.arrays import Floats
 
 FRAME_SECONDS = 0.1
 ACTIVE_DB = 20.0  # a channel is active within this much of its own peak

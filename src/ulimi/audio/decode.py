@@ -16,9 +16,9 @@ import numpy as np
 from av.container import InputContainer
 from numpy.typing import NDArray
 
-from ulimi.arrays import Floats
 from ulimi.audio.wav import understates_length
-from ulimi.errors import AudioError, TooLongError, UsageError
+from ulimi.common.arrays import Floats
+from ulimi.common.errors import AudioError, TooLongError, UsageError
 
 
 class Upload(NamedTuple):

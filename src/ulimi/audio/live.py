@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import av
 
-from ulimi.arrays import Floats
 from ulimi.audio.decode import ANY_TAGS, CONTAINERS, OPTIONS
 from ulimi.audio.resample import WIDE_RATE
-from ulimi.errors import AudioError
+from ulimi.common.arrays import Floats
+from ulimi.common.errors import AudioError
 
 
 class _Unbuffered:

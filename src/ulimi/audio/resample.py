@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import soxr
 
-from ulimi.arrays import Floats
+from ulimi.common.arrays import Floats
 
 WIDE_RATE = 16_000
 """Hz. Speech is carried at this rate, whatever the source."""

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 import soundfile
 
-from ulimi.arrays import Floats
 from ulimi.audio.resample import PHONE_RATE, resample
+from ulimi.common.arrays import Floats
 
 Encoding = Literal["s16le", "mulaw", "alaw"]
 BYTES_PER_SAMPLE: dict[Encoding, int] = {"s16le": 2, "mulaw": 1, "alaw": 1}

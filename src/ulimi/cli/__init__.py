@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 import ulimi
-from ulimi.cli import learning, listening, studies
+from ulimi.cli import inference, serve, studies, training
 from ulimi.cli.output import complain
-from ulimi.errors import UlimiError, UsageError
+from ulimi.common.errors import UlimiError, UsageError
 
 _INTERRUPTED = 130
 
@@ -23,8 +23,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(listening.identify, listening.segment, listening.serve),
-    *(learning.train, learning.add, learning.evaluate, learning.info, learning.recipes),
+    *(inference.identify, inference.segment, serve.serve),
+    *(training.train, training.add, training.evaluate, training.info, training.recipes),
     *(studies.prepare, studies.audit, studies.experiment, studies.features),
 ):
     app.command()(command)

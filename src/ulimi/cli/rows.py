@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from ulimi.cli.output import printable
-from ulimi.errors import UsageError
+from ulimi.common.errors import UsageError
 from ulimi.runtime.files import plain_cell, safe_cell
 
 if TYPE_CHECKING:
-    from ulimi.results import Result
+    from ulimi.inference.results import Result
 
 Format = Literal["table", "json", "csv"]
 _COLUMNS = ["path", "channel", "status", "language", "name", "probability", "speech_seconds", "top", "message"]

@@ -9,8 +9,8 @@ from typer import Argument, Option
 import ulimi
 from ulimi.cli import options
 from ulimi.cli.output import fail_with, print_json, print_notes, print_table, printable
+from ulimi.common.wording import counted
 from ulimi.runtime.progress import show_progress
-from ulimi.wording import counted
 
 _CLIPS_SHOWN = 10
 

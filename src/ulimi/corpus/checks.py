@@ -1,4 +1,4 @@
-"""The cheap checks on a corpus: those that need only its survey. `train` and `audit` both run them."""
+"""The cheap checks on a corpus: those that need only its index. `train` and `audit` both run them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from ulimi.arrays import Floats
+from ulimi.common.arrays import Floats
+from ulimi.common.wording import counted, listed
 from ulimi.corpus.folds import linked
-from ulimi.corpus.survey import Survey
-from ulimi.wording import counted, listed
+from ulimi.corpus.index import ClipIndex
 
 ENOUGH_SECONDS, ENOUGH_SPEAKERS = 60, 5
 _NARROW_HZ = 4300
@@ -32,21 +32,21 @@ class Finding:
         return f"{self.problem}. {self.remedy}"
 
 
-def cheap_checks(surveys: Sequence[Survey]) -> list[Finding]:
-    spoken = [survey for survey in surveys if survey.places]
-    findings = [*_amounts(surveys), *_duplicates(spoken), *_channels(spoken)]
-    if silent := tuple(str(survey.clip.path) for survey in surveys if not (survey.places or survey.error)):
+def cheap_checks(indexes: Sequence[ClipIndex]) -> list[Finding]:
+    spoken = [index for index in indexes if index.windows]
+    findings = [*_amounts(indexes), *_duplicates(spoken), *_channels(spoken)]
+    if silent := tuple(str(index.clip.path) for index in indexes if not (index.windows or index.error)):
         problem = f"no speech in {counted(len(silent), 'clip')}, such as {silent[0]}"
         findings.append(Finding("no_speech", problem, "Training leaves them out", silent))
     return findings
 
 
-def _amounts(surveys: Sequence[Survey]) -> Iterator[Finding]:
+def _amounts(indexes: Sequence[ClipIndex]) -> Iterator[Finding]:
     seconds: dict[str, float] = defaultdict(float)
     speakers: dict[str, set[str | None]] = defaultdict(set)
-    for survey in surveys:
-        seconds[survey.clip.language] += survey.seconds
-        speakers[survey.clip.language].add(survey.clip.speaker)
+    for index in indexes:
+        seconds[index.clip.language] += index.seconds
+        speakers[index.clip.language].add(index.clip.speaker)
     if short := [
         f"{language} ({total:.0f} s)" for language, total in sorted(seconds.items()) if total < ENOUGH_SECONDS
     ]:
@@ -63,15 +63,15 @@ def _amounts(surveys: Sequence[Survey]) -> Iterator[Finding]:
         yield Finding("speakers", problem, f"Record at least {ENOUGH_SPEAKERS} of each")
 
 
-def _duplicates(surveys: Sequence[Survey]) -> Iterator[Finding]:
+def _duplicates(indexes: Sequence[ClipIndex]) -> Iterator[Finding]:
     """Clips with the same samples, or of one length and shape, as a re-encoded copy is."""
-    if not surveys:
+    if not indexes:
         return
-    ordered = sorted(surveys, key=lambda survey: survey.duration)
-    ties: list[list[object]] = [[place.key for place in survey.places] for survey in ordered]
-    shapes = np.array([np.frombuffer(survey.fingerprint, np.int8) for survey in ordered], np.float32)
+    ordered = sorted(indexes, key=lambda index: index.duration)
+    ties: list[list[object]] = [[place.key for place in index.windows] for index in ordered]
+    shapes = np.array([np.frombuffer(index.fingerprint, np.int8) for index in ordered], np.float32)
     shapes /= np.linalg.norm(shapes, axis=1, keepdims=True) + 1e-9
-    durations = np.array([survey.duration for survey in ordered])
+    durations = np.array([index.duration for index in ordered])
     for number, end in enumerate(np.searchsorted(durations, durations + _SAME_LENGTH_SECONDS)):
         alike = shapes[number + 1 : min(end, number + _NEIGHBOURS)] @ shapes[number] > _SAME_SHAPE
         if alike.any():
@@ -85,14 +85,14 @@ def _duplicates(surveys: Sequence[Survey]) -> Iterator[Finding]:
         yield Finding("duplicates", f"{problem}, such as {pairs[0]}", "Keep one copy of each", pairs)
 
 
-def _channels(surveys: Sequence[Survey]) -> Iterator[Finding]:
-    languages, labels = np.unique([survey.clip.language for survey in surveys], return_inverse=True)
+def _channels(indexes: Sequence[ClipIndex]) -> Iterator[Finding]:
+    languages, labels = np.unique([index.clip.language for index in indexes], return_inverse=True)
     if len(languages) < 2:
         return
     traits = {
-        "sample rate": [f"{survey.rate} Hz" for survey in surveys],
-        "codec": [survey.codec for survey in surveys],
-        "bandwidth": ["telephone band" if survey.bandwidth_hz <= _NARROW_HZ else "wide band" for survey in surveys],
+        "sample rate": [f"{index.rate} Hz" for index in indexes],
+        "codec": [index.codec for index in indexes],
+        "bandwidth": ["telephone band" if index.bandwidth_hz <= _NARROW_HZ else "wide band" for index in indexes],
     }
     remedy = "A model may learn that and not the language. Record every language in the same ways"
     for trait, values in traits.items():
@@ -107,8 +107,8 @@ def _channels(surveys: Sequence[Survey]) -> Iterator[Finding]:
             yield Finding("channel", f"the {trait} predicts the label: {marked[0]}", remedy)
     for trait, field, unit, least in [("loudness", "loudness_db", "dB", 6), ("bandwidth", "bandwidth_hz", "Hz", 1500)]:
         by_speaker: dict[tuple[str, str], list[float]] = defaultdict(list)
-        for survey in surveys:
-            by_speaker[survey.clip.group].append(getattr(survey, field))
+        for index in indexes:
+            by_speaker[index.clip.group].append(getattr(index, field))
         typical, owners = np.array([np.median(each) for each in by_speaker.values()]), np.array([*by_speaker])[:, 0]
         gaps = {name: _standing_out(typical[owners == name], typical[owners != name]) for name in languages.tolist()}
         if apart := [f"{name} ({gap:+.0f} {unit})" for name, gap in gaps.items() if abs(gap) >= least]:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ulimi.audio.channels import distinct_channels
 from ulimi.audio.decode import Audio
-from ulimi.errors import AudioError
-from ulimi.speech.detector import Method
-from ulimi.speech.windows import Window, windows_of
+from ulimi.common.errors import AudioError
+from ulimi.vad.detector import Method
+from ulimi.vad.windows import Window, windows_of
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
-from ulimi.corpus.survey import Survey
+from ulimi.corpus.index import ClipIndex
 
 SHARES = (0.8, 0.1, 0.1)
 """Of speech for training, development and test (thesis table 3.6)."""
@@ -29,15 +29,15 @@ def linked(ties: Sequence[Iterable[Hashable]]) -> list[int]:
     return [root(item) for item in range(len(ties))]
 
 
-def assign_folds(surveys: Sequence[Survey], folds: int, seed: int) -> tuple[dict[tuple[str, str], int], set[str]]:
+def assign_folds(indexes: Sequence[ClipIndex], folds: int, seed: int) -> tuple[dict[tuple[str, str], int], set[str]]:
     """The fold for each (language, window key), and the languages that have only one group.
 
     Those are divided by window, which flatters them. A language with one window is in no fold.
     """
-    ties = [[each.clip.group, *((each.clip.language, place.key, 0) for place in each.places)] for each in surveys]
+    ties = [[each.clip.group, *((each.clip.language, place.key, 0) for place in each.windows)] for each in indexes]
     groups: dict[str, dict[int, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
-    for group, survey in zip(linked(ties), surveys, strict=True):
-        groups[survey.clip.language][group].update({place.key: place.seconds for place in survey.places})
+    for group, index in zip(linked(ties), indexes, strict=True):
+        groups[index.clip.language][group].update({place.key: place.seconds for place in index.windows})
     lone = {language for language, own in groups.items() if len(own) == 1}
     assigned, rng = {}, np.random.default_rng(seed)
     for language, own in groups.items():

@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from ulimi.audio.decode import SUFFIXES
-from ulimi.audio.finding import audio_files
+from ulimi.audio.folders import audio_files
+from ulimi.common.errors import CorpusError
+from ulimi.common.languages import match, tidy, unify
+from ulimi.common.wording import counted
 from ulimi.corpus.clip import Clip, Corpus
 from ulimi.corpus.lists import read_kaldi, read_nemo, read_table
 from ulimi.corpus.tables import read_pairs
-from ulimi.errors import CorpusError
-from ulimi.languages import match, tidy, unify
-from ulimi.wording import counted
 
 CorpusSource = str | os.PathLike[str] | Corpus | Iterable[str | os.PathLike[str]]
 LabelMap = Mapping[str, str] | str | os.PathLike[str] | None

@@ -7,11 +7,11 @@ import re
 import unicodedata
 from pathlib import Path
 
+from ulimi.common.errors import CorpusError
+from ulimi.common.languages import tidy
+from ulimi.common.wording import counted
 from ulimi.corpus.clip import Clip, Corpus
 from ulimi.corpus.tables import SEPARATOR, read_rows, read_text
-from ulimi.errors import CorpusError
-from ulimi.languages import tidy
-from ulimi.wording import counted
 
 COLUMNS = {
     "path": ["path", "file file_name filename file_path filepath audio audio_path audio_filepath"],

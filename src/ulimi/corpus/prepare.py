@@ -13,21 +13,21 @@ import numpy as np
 import soundfile
 from pydantic import Field
 
-from ulimi.arrays import Floats
 from ulimi.audio.decode import open_audio
+from ulimi.common.arrays import Floats
+from ulimi.common.errors import CorpusError, UlimiError, UsageError
+from ulimi.common.settings import Settings, validate
+from ulimi.common.wording import counted, listed
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.folds import divide, linked
+from ulimi.corpus.index import ClipIndex, index_clips
 from ulimi.corpus.layouts import SETS, CorpusSource, LabelMap, read_corpus, source_paths
-from ulimi.corpus.survey import Survey, survey_all
-from ulimi.errors import CorpusError, UlimiError, UsageError
 from ulimi.runtime import cache
 from ulimi.runtime.executor import open_executor
 from ulimi.runtime.files import atomic_path, claim_folder, file_name, write_table
 from ulimi.runtime.progress import track
-from ulimi.settings import Settings, validate
-from ulimi.speech.detector import Method
-from ulimi.speech.network import STEP_SECONDS
-from ulimi.wording import counted, listed
+from ulimi.vad.detector import Method
+from ulimi.vad.network import STEP_SECONDS
 
 _FORMATS = {"wav": "WAV", "flac": "FLAC", "sph": "NIST"}
 
@@ -94,17 +94,17 @@ class Prepared:
         return rows
 
 
-def _plan(surveys: list[Survey], cutting: Cutting) -> list[list[Cut]]:
+def _plan(indexes: list[ClipIndex], cutting: Cutting) -> list[list[Cut]]:
     """Each clip's cuts, named as in the thesis: lingala/lingala_1166secL.1.wav is the left side's first."""
     numbers: Counter[str] = Counter()
     plans = []
-    for survey in surveys:
-        clip, name, cuts = survey.clip, file_name(survey.clip.language), []
-        for channel in sorted({place.channel for place in survey.places}):
-            steps = np.concatenate([place.spoken_steps() for place in survey.places if place.channel == channel])
-            side = "" if survey.channels == 1 else "LR"[channel] if survey.channels == 2 else f"C{channel}"
-            stem = f"{name}/{name}_{round(survey.duration)}sec{side}"
-            for start, end in cutting.spans(steps.astype(np.float64), survey.duration):
+    for index in indexes:
+        clip, name, cuts = index.clip, file_name(index.clip.language), []
+        for channel in sorted({place.channel for place in index.windows}):
+            steps = np.concatenate([place.spoken_steps() for place in index.windows if place.channel == channel])
+            side = "" if index.channels == 1 else "LR"[channel] if index.channels == 2 else f"C{channel}"
+            stem = f"{name}/{name}_{round(index.duration)}sec{side}"
+            for start, end in cutting.spans(steps.astype(np.float64), index.duration):
                 numbers[stem] += 1
                 span = round(clip.start + float(start), 3), round(clip.start + float(end), 3)
                 cuts.append(Cut(f"{stem}.{numbers[stem]}.{cutting.format}", clip, channel, *span))
@@ -142,10 +142,10 @@ def _write(path: Path, samples: Floats, rate: int, cutting: Cutting) -> None:
             ) from error
 
 
-def _divide(surveys: list[Survey], plans: list[list[Cut]]) -> tuple[dict[str, list[Cut]], list[str]]:
+def _divide(indexes: list[ClipIndex], plans: list[list[Cut]]) -> tuple[dict[str, list[Cut]], list[str]]:
     ties = [
-        [("call", each.clip.recording), ("speaker", each.clip.group[1]), *(place.key for place in each.places)]
-        for each in surveys
+        [("call", each.clip.recording), ("speaker", each.clip.group[1]), *(place.key for place in each.windows)]
+        for each in indexes
     ]
     units: dict[int, list[Cut]] = {}
     for unit, cuts in zip(linked(ties), plans, strict=True):
@@ -178,18 +178,18 @@ def prepare(
         )
     read = read_corpus(paths or corpus, label_map)
     with open_executor(jobs) as executor:
-        surveys = survey_all(read.clips, cutting.speech, executor)
-        plans, errors = _plan(surveys, cutting), [each.error for each in surveys if each.error]
+        indexes = index_clips(read.clips, cutting.speech, executor)
+        plans, errors = _plan(indexes, cutting), [each.error for each in indexes if each.error]
         if not any(plans):
             raise CorpusError(
                 "\n".join(["no speech is long enough to cut. Check the audio, or lower min_frames", *errors])
             )
         claim_folder(
-            folder, cache.digest(cutting, [(each.key, each.clip.language, each.clip.speaker) for each in surveys])
+            folder, cache.digest(cutting, [(each.key, each.clip.language, each.clip.speaker) for each in indexes])
         )
         for _ in track(executor.map(functools.partial(_write_cuts, folder, cutting), plans), "Cutting", len(plans)):
             pass
-    sets, undivided = _divide(surveys, plans)
+    sets, undivided = _divide(indexes, plans)
     header = ["path", "language", "speaker", "source", "source_start", "source_end", "source_channel"]
     for name, cuts in sets.items():
         rows = (
@@ -200,6 +200,6 @@ def prepare(
     notes = list(read.notes)
     if undivided:
         notes.append(f"too few speakers to divide {listed(undivided, 100)}, so all of that goes to training")
-    if empty := [str(each.clip.path) for each, cuts in zip(surveys, plans, strict=True) if not (cuts or each.error)]:
+    if empty := [str(each.clip.path) for each, cuts in zip(indexes, plans, strict=True) if not (cuts or each.error)]:
         notes.append(f"no speech is long enough to cut in {counted(len(empty), 'clip')}: {listed(empty, 3)}")
     return Prepared(sets, notes, errors)

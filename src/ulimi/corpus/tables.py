@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ulimi.errors import CorpusError
+from ulimi.common.errors import CorpusError
 from ulimi.runtime.files import plain_cell
 
 Columns = Mapping[str, Sequence[str]]

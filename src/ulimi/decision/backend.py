@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ulimi.arrays import Floats, Ints
+from ulimi.common.arrays import Floats, Ints
 from ulimi.stats.gaussian import Classes, project
 
 _SHRINKAGE = 0.1

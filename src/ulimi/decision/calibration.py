@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ulimi.arrays import Floats, Ints, log_softmax
+from ulimi.common.arrays import Floats, Ints, log_softmax
 
 _HALF_SECONDS = 4.0
 _RIDGE, _STIFFNESS = 0.1, 1.0  # in nats, against the likelihood of all the independent trials

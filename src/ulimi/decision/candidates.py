@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ulimi.arrays import Floats, Ints, log_softmax, log_sum_exp
-from ulimi.decision.unknown import SURELY_KNOWN
-from ulimi.errors import UsageError
-from ulimi.languages import match
-from ulimi.settings import suggest
+from ulimi.common.arrays import Floats, Ints, log_softmax, log_sum_exp
+from ulimi.common.errors import UsageError
+from ulimi.common.languages import match
+from ulimi.common.settings import suggest
+from ulimi.decision.rejection import SURELY_KNOWN
 
 Languages = str | Iterable[str] | None
 """Labels, codes or English names; a string is split at commas."""

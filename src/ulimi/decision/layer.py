@@ -5,10 +5,10 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from ulimi.arrays import Arrays, Floats, Ints, Mask, log_softmax
+from ulimi.common.arrays import Arrays, Floats, Ints, Mask, log_softmax
 from ulimi.decision.backend import apply_backend, fit_backend
 from ulimi.decision.calibration import fit_weights, fuse
-from ulimi.decision.unknown import SURELY_KNOWN, fit_unknown, known_odds
+from ulimi.decision.rejection import SURELY_KNOWN, fit_unknown, known_odds
 
 _FEWEST_FOR_UNKNOWN = 10  # windows; from fewer, a threshold would be a guess
 

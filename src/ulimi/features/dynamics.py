@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ulimi.arrays import Floats
+from ulimi.common.arrays import Floats
 
 
 def _shifted(frames: Floats, shift: int) -> Floats:

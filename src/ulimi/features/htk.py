@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ulimi.arrays import Floats
-from ulimi.errors import UsageError
+from ulimi.common.arrays import Floats
+from ulimi.common.errors import UsageError
 from ulimi.features import dynamics
 from ulimi.features.mfcc import Analysis, cepstra
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ulimi.arrays import Floats
+from ulimi.common.arrays import Floats
 from ulimi.features.spectrum import frames_of, power_spectrum
 
 _FULL_SCALE = 32768  # HTK works on 16-bit integers, and its floors assume them

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ulimi.arrays import Floats, runs
 from ulimi.audio.resample import PHONE_RATE
+from ulimi.common.arrays import Floats, runs
 from ulimi.features.dynamics import deltas
 from ulimi.features.spectrum import frames_of, hann, power_spectrum, slaney_filters
 

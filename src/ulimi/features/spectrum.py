@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ulimi.arrays import Floats
+from ulimi.common.arrays import Floats
 
 
 def frames_of(samples: Floats, size: int, hop: int) -> Floats:

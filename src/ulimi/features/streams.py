@@ -1,19 +1,16 @@
 """The kinds of features that a recipe can name. Each turns a window of speech into rows of numbers."""
 
-import functools
-from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from ulimi.arrays import Floats, Mask, log_softmax
 from ulimi.audio.resample import PHONE_RATE, WIDE_RATE, resample
+from ulimi.common.arrays import Floats, Mask
+from ulimi.common.settings import Settings
 from ulimi.features import dynamics, prosody
-from ulimi.features.encoder import Encoder, Variant, find_revision, open_encoder
 from ulimi.features.htk import Kind
 from ulimi.features.mfcc import Analysis, cepstra
-from ulimi.settings import Settings
 
 
 class FeatureStream(Settings):
@@ -28,7 +25,7 @@ def spoken_rows(speech: Mask, rows: int) -> Mask:
     return spoken if spoken.any() else ~spoken
 
 
-def _levelled(samples: Floats, rate: int) -> Floats:
+def at_standard_level(samples: Floats, rate: int) -> Floats:
     """At a standard loudness, so that neither gain nor an offset changes any feature."""
     centred = resample(samples - samples.mean(), WIDE_RATE, rate)
     return centred * np.float32(0.07 / (centred.std() + 1e-12))
@@ -73,7 +70,7 @@ class Cepstra(FeatureStream):
 
     def extract(self, samples: Floats, speech: Mask, device: str = "cpu") -> Floats:
         shared = self.model_dump(include={"rate", "window_ms", "filters", "low_hz", "high_hz"})
-        measured = cepstra(_levelled(samples, self.rate), Analysis(cepstra=self._orders, **shared))
+        measured = cepstra(at_standard_level(samples, self.rate), Analysis(cepstra=self._orders, **shared))
         kind = Kind.parse("MFCC_0" if self.kind == "SDC" else self.kind)
         statics = kind.statics(dynamics.rasta(measured) if self.rasta else measured)
         if self.kind == "SDC":
@@ -92,56 +89,6 @@ class Prosody(FeatureStream):
 
     def extract(self, samples: Floats, speech: Mask, device: str = "cpu") -> Floats:
         measure = prosody.contours if self.type == "contours" else prosody.excitation
-        frames = measure(_levelled(samples, PHONE_RATE))
+        frames = measure(at_standard_level(samples, PHONE_RATE))
         frames = frames[spoken_rows(speech, len(frames))]
         return frames if self.type == "contours" else dynamics.normalise(frames, frames)
-
-
-class Whisper(FeatureStream):
-    """What the streams from Whisper's encoder share."""
-
-    encoder: str = Field("openai/whisper-base", min_length=1)
-    """A hub name, or a folder."""
-    revision: str = ""
-    """Training fills this in."""
-    variant: Variant = "int8"
-
-    def pinned(self) -> Self:
-        name = str(Path(self.encoder).resolve()) if Path(self.encoder).is_dir() else self.encoder
-        return self.model_copy(update={"encoder": name, "revision": self.revision or find_revision(name)})
-
-    def open(self, device: str = "cpu") -> Encoder:
-        return open_encoder(self.encoder, self.revision, self.variant, device)
-
-
-class Embedding(Whisper):
-    """One row: the encoder's mean frame and the decoder's state at two depths, Whisper's log probabilities,
-    and the number of steps of speech."""
-
-    def extract(self, samples: Floats, speech: Mask, device: str = "cpu") -> Floats:
-        heard = self.open(device).run(_levelled(samples, WIDE_RATE))
-        means = heard.encoder[_depths(heard.encoder)].mean(axis=1)
-        states = heard.decoder[_depths(heard.decoder)]
-        return np.concatenate([*means, *states, log_softmax(heard.logits), [speech.sum()]])[None]
-
-
-class EncoderFrames(Whisper):
-    """The frames of speech, 50 a second, two thirds of the way up the encoder. A fixed projection shortens them."""
-
-    dimensions: int = Field(128, ge=8, le=512)
-
-    def extract(self, samples: Floats, speech: Mask, device: str = "cpu") -> Floats:
-        layers = self.open(device).run(_levelled(samples, WIDE_RATE)).encoder
-        frames = layers[_depths(layers)[0]]
-        frames = frames[spoken_rows(speech, len(frames))]
-        return dynamics.normalise(frames, frames) @ _projection(frames.shape[1], self.dimensions)
-
-
-def _depths(layers: Floats) -> list[int]:
-    return [max(round(2 * len(layers) / 3) - 1, 0), len(layers) - 1]
-
-
-@functools.cache
-def _projection(width: int, dimensions: int) -> Floats:
-    # RandomState, since NumPy promises that its numbers never change, and saved models depend on them.
-    return np.random.RandomState(0).choice([-1, 1], (width, dimensions)).astype(np.float32) * np.float32(width**-0.5)

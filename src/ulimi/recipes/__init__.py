@@ -9,9 +9,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
-from ulimi.errors import RecipeError
-from ulimi.settings import Settings, read_toml, shipped_names, suggest, toml_text, validate
-from ulimi.speech.detector import Method
+from ulimi.common.errors import RecipeError
+from ulimi.common.settings import Settings, read_toml, shipped_names, suggest, toml_text, validate
 from ulimi.systems.embedded import Embedded
 from ulimi.systems.encoder import EncoderSystem
 from ulimi.systems.gmm import Gmm
@@ -21,6 +20,7 @@ from ulimi.systems.ivector import Ivector
 from ulimi.systems.supervector import Supervector
 from ulimi.systems.tokenizer import Tokenizer
 from ulimi.systems.units import Units
+from ulimi.vad.detector import Method
 
 AnySystem = Annotated[
     Embedded | EncoderSystem | Gmm | GmmUbm | Hmm | Ivector | Supervector | Tokenizer | Units,

@@ -19,8 +19,8 @@ import platformdirs
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from ulimi.arrays import Arrays, Floats
-from ulimi.errors import UlimiError, UsageError
+from ulimi.common.arrays import Arrays, Floats
+from ulimi.common.errors import UlimiError, UsageError
 from ulimi.runtime.files import atomic_path, can_write
 
 DEFAULT_GIGABYTES = 10.0

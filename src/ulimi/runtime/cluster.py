@@ -11,7 +11,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 import ulimi
-from ulimi.errors import UlimiError
+from ulimi.common.errors import UlimiError
 from ulimi.runtime.cache import digest
 from ulimi.runtime.executor import TASKS_AHEAD, Item, Outcome
 

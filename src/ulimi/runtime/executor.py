@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from ulimi.errors import UsageError
+from ulimi.common.errors import UsageError
 from ulimi.runtime.helpers import Helpers
 
 Item = TypeVar("Item")

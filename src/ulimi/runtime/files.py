@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ulimi.errors import UlimiError, UsageError
+from ulimi.common.errors import UlimiError, UsageError
 
 # A spreadsheet runs a cell that starts with one of these. Quotes that already stand before one get another,
 # so that `plain_cell` can always undo `safe_cell`.

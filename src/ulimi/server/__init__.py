@@ -4,10 +4,10 @@ import socket
 import sys
 from typing import Any
 
-from ulimi.errors import UlimiError
-from ulimi.model import Model
+from ulimi.common.errors import UlimiError
+from ulimi.common.settings import validate
+from ulimi.model.model import Model
 from ulimi.server.config import Config
-from ulimi.settings import validate
 
 try:
     import httpx  # noqa: F401

@@ -26,17 +26,17 @@ from threadpoolctl import threadpool_limits
 import ulimi
 from ulimi.audio.decode import Upload
 from ulimi.audio.telephone import Encoding
-from ulimi.errors import TooLongError, UlimiError, UsageError
-from ulimi.identifying import identify_channels, main_side
-from ulimi.languages import code_of
-from ulimi.model import Model
-from ulimi.patience import Patience
-from ulimi.segmenting import segment
+from ulimi.common.errors import TooLongError, UlimiError, UsageError
+from ulimi.common.languages import code_of
+from ulimi.common.settings import Settings, validate
+from ulimi.inference.files import identify_channels, main_side
+from ulimi.inference.stopping import StoppingRule
+from ulimi.inference.timeline import segment
+from ulimi.model.model import Model
 from ulimi.server import audiosocket, sockets
-from ulimi.server.calls import Switchboard
+from ulimi.server.calls import CallRegistry
 from ulimi.server.config import UPLOADS_FOR_EACH_CORE, Config
 from ulimi.server.guard import TWILIO_PATH, Guard, refusal
-from ulimi.settings import Settings, validate
 
 Outcome = TypeVar("Outcome")
 _STATIC = Path(__file__).parent / "static"
@@ -57,9 +57,9 @@ class UploadOptions(Choices):
 class StreamOptions(Choices):
     rate: int = 8000
     encoding: Encoding = "s16le"
-    target: float = Patience.target
-    max_speech: float = Patience.max_speech
-    deadline: float = Patience.deadline
+    target: float = StoppingRule.target
+    max_speech: float = StoppingRule.max_speech
+    deadline: float = StoppingRule.deadline
     follow: bool = False
 
 
@@ -86,20 +86,20 @@ def create_app(model: Model, config: Config, telephone: socket.socket | None = N
     model.stream(**config.model_dump(include=StreamOptions.model_fields.keys() & Config.model_fields.keys()))
     model.warm_up()
     code_of("English")  # loads the names now, or a caller's first use of one would stall the event loop
-    board = Switchboard(model, config)
+    calls = CallRegistry(model, config)
     uploads = ThreadPoolExecutor(UPLOADS_FOR_EACH_CORE * config.jobs, "upload", _give_way)
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         listener = telephone and await asyncio.start_server(
-            functools.partial(audiosocket.answer, board), sock=telephone
+            functools.partial(audiosocket.answer, calls), sock=telephone
         )
         with threadpool_limits(1, user_api="blas"):
             yield
         if listener:
             listener.close()
         uploads.shutdown(wait=False, cancel_futures=True)
-        await board.close()
+        await calls.close()
 
     # FastAPI's own documentation pages load their scripts from a CDN.
     app = FastAPI(title="Ulimi", version=ulimi.__version__, lifespan=lifespan, docs_url=None, redoc_url=None)
@@ -118,16 +118,16 @@ def create_app(model: Model, config: Config, telephone: socket.socket | None = N
         source = Upload(file.file, file.filename or "upload")
 
         def job() -> Outcome:
-            return work(model.judge(**own | asked), source, None, config.max_audio_seconds)
+            return work(model.recognizer(**own | asked), source, None, config.max_audio_seconds)
 
-        with board.work.labels("upload").time():
+        with calls.work.labels("upload").time():
             return await asyncio.get_running_loop().run_in_executor(uploads, job), options
 
     @app.post("/v1/identify")
     async def identify(request: Request, file: UploadFile, _: Annotated[UploadOptions, Query()]) -> Response:
         """The language of a recording, as `ulimi identify` prints it. With several talkers, `channels` has each."""
         result = main_side((await work_on(request, file, identify_channels))[0])
-        board.results.labels("upload", result.status).inc()
+        calls.results.labels("upload", result.status).inc()
         sides = {"channels": [side.to_dict() for side in result.channels]} if result.channels else {}
         return JSONResponse(result.to_dict() | sides)
 
@@ -150,7 +150,7 @@ def create_app(model: Model, config: Config, telephone: socket.socket | None = N
     @app.get("/v1/calls/{id}")
     async def call(id: str) -> dict[str, Any]:
         """A call's verdict so far, by AudioSocket's UUID or Twilio's call id. `final` says whether it is settled."""
-        if verdict := board.verdict(id) or board.verdict(id.lower()):
+        if verdict := calls.verdict(id) or calls.verdict(id.lower()):
             return verdict
         raise HTTPException(404, "no call has that id. Verdicts are kept for an hour")
 
@@ -162,7 +162,7 @@ def create_app(model: Model, config: Config, telephone: socket.socket | None = N
     @app.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
         """For Prometheus."""
-        return Response(generate_latest(board.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(calls.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
@@ -176,10 +176,10 @@ def create_app(model: Model, config: Config, telephone: socket.socket | None = N
     @app.websocket("/v1/stream")
     async def stream(socket: WebSocket, options: Annotated[StreamOptions, Query()]) -> None:
         given = options.model_dump(include={"rate", "encoding", *socket.query_params})
-        await sockets.raw_stream(board, socket, given)
+        await sockets.raw_stream(calls, socket, given)
 
     @app.websocket(TWILIO_PATH)
     async def twilio(socket: WebSocket) -> None:
-        await sockets.twilio_stream(board, socket)
+        await sockets.twilio_stream(calls, socket)
 
     return app

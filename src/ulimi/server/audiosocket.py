@@ -6,8 +6,8 @@ import ipaddress
 import struct
 import uuid
 
-from ulimi.errors import UlimiError
-from ulimi.server.calls import Call, Switchboard
+from ulimi.common.errors import UlimiError
+from ulimi.server.calls import Call, CallRegistry
 
 HANG_UP, CALL_ID, DIGIT = 0x00, 0x01, 0x03
 RATES = dict(enumerate((8000, 12000, 16000, 24000, 32000, 44100, 48000, 96000, 192000), 0x10))
@@ -46,16 +46,16 @@ async def _converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, 
         await asyncio.sleep(0)  # a flood of small packets never waits for the network, and would starve other calls
 
 
-async def answer(board: Switchboard, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def answer(calls: CallRegistry, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     """Serve one connection. The verdict is stored before the hang-up, so the dialplan finds it."""
     with contextlib.closing(writer), contextlib.suppress(OSError):
         peer = ipaddress.ip_address((writer.get_extra_info("peername") or ["0.0.0.0"])[0])
-        allowed = board.config.allow_peer
+        allowed = calls.config.allow_peer
         if not (any(peer in network for network in allowed) if allowed else peer.is_loopback):
-            board.failures.labels("peer").inc()
+            calls.failures.labels("peer").inc()
             return
-        with contextlib.suppress(UlimiError), board.place():
-            call = Call(board, "audiosocket")
+        with contextlib.suppress(UlimiError), calls.place():
+            call = Call(calls, "audiosocket")
             try:
                 with contextlib.suppress(asyncio.IncompleteReadError, OSError):
                     await _converse(reader, writer, call)

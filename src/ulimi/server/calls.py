@@ -15,11 +15,11 @@ import httpx
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from ulimi.audio.telephone import BYTES_PER_SAMPLE, Encoding
-from ulimi.errors import UlimiError
-from ulimi.model import Model
-from ulimi.results import Verdict
+from ulimi.common.errors import UlimiError
+from ulimi.inference.results import Verdict
+from ulimi.inference.stream import TICK_SECONDS
+from ulimi.model.model import Model
 from ulimi.server.config import KEPT_SECONDS, KEPT_VERDICTS, STREAMS_FOR_EACH_CORE, Config
-from ulimi.streaming import TICK_SECONDS
 
 _GRACE_SECONDS = 30.0  # on the clock, past a call's deadline: a trickle of audio must not hold a place for ever
 _TICKS_AT_ONCE = 5  # audio that arrives faster than real time takes turns with the other calls
@@ -32,7 +32,7 @@ class Overloaded(UlimiError):
     """Every place for a call is taken."""
 
 
-class Switchboard:
+class CallRegistry:
     def __init__(self, model: Model, config: Config) -> None:
         self.model, self.config = model, config
         self.pool = ThreadPoolExecutor(config.jobs, "call")
@@ -102,29 +102,29 @@ class Switchboard:
 class Call:
     """One connection's call. It has a verdict from `begin` on, and a final one after `end`."""
 
-    def __init__(self, board: Switchboard, source: str) -> None:
-        self._board, self._source = board, source
+    def __init__(self, calls: CallRegistry, source: str) -> None:
+        self._calls, self._source = calls, source
         self.id: str | None = None
-        self._stream = board.model.stream()  # until the protocol has named the rate
+        self._stream = calls.model.stream()  # until the protocol has named the rate
         self._waiting, self._tick_bytes, self._bytes_left = bytearray(), 1, 0.0
         self._shown: Verdict | None = None
         self._heard_at = time.monotonic()
-        self._ends_at = self._heard_at + board.config.idle_seconds
+        self._ends_at = self._heard_at + calls.config.idle_seconds
 
     def begin(self, call_id: str) -> None:
-        if self.id or call_id in self._board.open_ids:
+        if self.id or call_id in self._calls.open_ids:
             raise UlimiError("that call is open already")
-        self.id, self._ends_at = call_id, time.monotonic() + self._board.config.deadline + _GRACE_SECONDS
-        self._board.open_ids.add(call_id)
+        self.id, self._ends_at = call_id, time.monotonic() + self._calls.config.deadline + _GRACE_SECONDS
+        self._calls.open_ids.add(call_id)
         self._news()
 
     def tune(self, rate: int, encoding: Encoding, **asked: Any) -> None:
         """Say what the audio is. `asked` replaces the server's own settings for streams."""
-        config = self._board.config
+        config = self._calls.config
         options = config.model_dump(include={"languages", "prior", "closed_set", "target", "max_speech", "deadline"})
         options |= {"prior": None} if "languages" in asked else {}
         options |= asked
-        self._stream = self._board.model.stream(rate, encoding=encoding, **options)
+        self._stream = self._calls.model.stream(rate, encoding=encoding, **options)
         self._shown = self._shown and self._stream.verdict
         self._tick_bytes = round(TICK_SECONDS * rate) * BYTES_PER_SAMPLE[encoding]
         self._bytes_left = config.max_audio_seconds * rate * BYTES_PER_SAMPLE[encoding]
@@ -140,7 +140,7 @@ class Call:
     @property
     def patience(self) -> float:
         """Seconds that the client still has to send audio."""
-        return min(self._heard_at + self._board.config.idle_seconds, self._ends_at) - time.monotonic()
+        return min(self._heard_at + self._calls.config.idle_seconds, self._ends_at) - time.monotonic()
 
     async def hear(self, audio: bytes) -> AsyncIterator[dict[str, Any]]:
         """Yield each new verdict."""
@@ -164,15 +164,15 @@ class Call:
                 await self._work(self._stream.finish)
             return self._news()
         finally:
-            self._board.open_ids.discard(self.id)
+            self._calls.open_ids.discard(self.id)
             self.id = None
 
     async def _work(self, work: Callable[..., object], *arguments: object) -> None:
-        with self._board.work.labels(self._source).time():
-            await asyncio.get_running_loop().run_in_executor(self._board.pool, work, *arguments)
+        with self._calls.work.labels(self._source).time():
+            await asyncio.get_running_loop().run_in_executor(self._calls.pool, work, *arguments)
 
     def _news(self) -> dict[str, Any] | None:
         if self._stream.verdict is self._shown or self.id is None:
             return None
         self._shown = self._stream.verdict
-        return self._board.record(self.id, self._source, self._shown)
+        return self._calls.record(self.id, self._source, self._shown)

@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import Field, IPvAnyNetwork, model_validator
 
-from ulimi.patience import Patience
+from ulimi.common.settings import Settings
+from ulimi.inference.stopping import StoppingRule
 from ulimi.runtime.executor import core_count
-from ulimi.settings import Settings
 
 STREAMS_FOR_EACH_CORE, UPLOADS_FOR_EACH_CORE = 32, 4
 KEPT_VERDICTS, KEPT_SECONDS = 10_000, 3600.0
@@ -33,9 +33,9 @@ class Config(Settings):
     languages: str | None = None
     prior: str | None = None
     closed_set: bool = False
-    target: float = Patience.target
-    max_speech: float = Patience.max_speech
-    deadline: float = Patience.deadline
+    target: float = StoppingRule.target
+    max_speech: float = StoppingRule.max_speech
+    deadline: float = StoppingRule.deadline
     max_streams: int | None = None
     max_upload_mb: float = 200.0
     max_audio_seconds: float = 4 * 3600.0

@@ -11,8 +11,8 @@ from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
-from ulimi.errors import UlimiError
-from ulimi.server.calls import Call, Overloaded, Switchboard
+from ulimi.common.errors import UlimiError
+from ulimi.server.calls import Call, CallRegistry, Overloaded
 from ulimi.server.guard import refusal
 
 SUBPROTOCOL = "ulimi"
@@ -39,13 +39,13 @@ async def _send(socket: WebSocket, body: dict[str, Any] | None) -> None:
 
 
 async def _attend(
-    board: Switchboard, socket: WebSocket, source: str, converse: Callable[[Call], Awaitable[None]]
+    calls: CallRegistry, socket: WebSocket, source: str, converse: Callable[[Call], Awaitable[None]]
 ) -> None:
     code = _NORMAL
     try:
-        with board.place(), contextlib.suppress(WebSocketDisconnect, OSError):
+        with calls.place(), contextlib.suppress(WebSocketDisconnect, OSError):
             await socket.accept(SUBPROTOCOL if SUBPROTOCOL in socket.scope.get("subprotocols", ()) else None)
-            call = Call(board, source)
+            call = Call(calls, source)
             try:
                 await converse(call)
             except UlimiError as error:
@@ -60,7 +60,7 @@ async def _attend(
         await socket.close(code)
 
 
-async def raw_stream(board: Switchboard, socket: WebSocket, asked: dict[str, Any]) -> None:
+async def raw_stream(calls: CallRegistry, socket: WebSocket, asked: dict[str, Any]) -> None:
     """Binary messages are samples, and any text ends the call. Each new verdict goes back as JSON."""
 
     async def converse(call: Call) -> None:
@@ -73,7 +73,7 @@ async def raw_stream(board: Switchboard, socket: WebSocket, asked: dict[str, Any
                 await _send(socket, verdict)
         await _send(socket, await call.end())
 
-    await _attend(board, socket, "websocket", converse)
+    await _attend(calls, socket, "websocket", converse)
 
 
 def read_twilio(message: bytes | str, track: str) -> tuple[str, Any]:
@@ -93,7 +93,7 @@ def read_twilio(message: bytes | str, track: str) -> tuple[str, Any]:
     return "stop" if event == "stop" else "other", None
 
 
-async def twilio_stream(board: Switchboard, socket: WebSocket) -> None:
+async def twilio_stream(calls: CallRegistry, socket: WebSocket) -> None:
     """Closing the socket at the verdict lets the TwiML go on to its next verb."""
 
     async def converse(call: Call) -> None:
@@ -110,4 +110,4 @@ async def twilio_stream(board: Switchboard, socket: WebSocket) -> None:
             elif event == "stop":
                 break
 
-    await _attend(board, socket, "twilio", converse)
+    await _attend(calls, socket, "twilio", converse)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ulimi.arrays import Floats
+from ulimi.common.arrays import Floats
 from ulimi.stats.mixture import Mixture, Statistics
 
 Part = Literal["means", "weights", "variances"]

@@ -9,8 +9,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ulimi.arrays import Floats, Ints, log_softmax
-from ulimi.errors import UsageError
+from ulimi.common.arrays import Floats, Ints, log_softmax
+from ulimi.common.errors import UsageError
 from ulimi.runtime.executor import open_executor
 from ulimi.stats import em, hmm
 from ulimi.stats.mixture import Mixture, Statistics, TopScorer

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ulimi.arrays import Floats
+from ulimi.common.arrays import Floats
 
 _BATCH_ROWS = 4096
 _MOST_ERROR = 0.3

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ulimi.arrays import Floats, Ints
+from ulimi.common.arrays import Floats, Ints
 from ulimi.stats.mixture import Mixture
 
 _BATCH_CELLS = 1 << 21  # frames times states in one batch of sequences

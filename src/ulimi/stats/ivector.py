@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ulimi.arrays import Floats, Ints
+from ulimi.common.arrays import Floats, Ints
 from ulimi.stats.mixture import Mixture
 
 

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from ulimi.arrays import Arrays, Floats, Ints
+from ulimi.common.arrays import Arrays, Floats, Ints
 
 _BLOCK_CELLS = 1 << 17  # components times frames: a block stays in the processor's second cache
 _LOWEST_EXPONENT = -50.0  # posteriors below this would reach the slow, denormal floats

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ulimi.arrays import Floats, Ints
+from ulimi.common.arrays import Floats, Ints
 
 THESIS_WEIGHTS = (0.666, 0.333, 0.001)
 

@@ -6,24 +6,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ulimi.arrays import Floats
 from ulimi.audio.decode import open_audio
 from ulimi.audio.resample import WIDE_RATE, resample
+from ulimi.common.arrays import Floats
+from ulimi.common.errors import CorpusError, ModelError
+from ulimi.common.wording import counted, listed
 from ulimi.corpus.checks import Finding, cheap_checks
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.folds import assign_folds
+from ulimi.corpus.index import ClipIndex, index_clips
 from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
-from ulimi.corpus.survey import Survey, survey_all
-from ulimi.errors import CorpusError, ModelError
 from ulimi.features.spectrum import frames_of, hann, power_spectrum, slaney_filters
-from ulimi.provenance import LanguageData, with_clips
+from ulimi.model.summary import LanguageData, with_clips
 from ulimi.recipes import Recipe, load_recipe
 from ulimi.runtime.executor import Executor, open_executor
 from ulimi.runtime.progress import track
-from ulimi.speech.network import STEP
 from ulimi.stats.gaussian import Classes, project
-from ulimi.training import fit, pinned
-from ulimi.wording import counted, listed
+from ulimi.training.fitting import fit, pinned
+from ulimi.vad.network import STEP
 
 _LISTEN_SECONDS = 120.0  # of each clip, for its non-speech
 _FOLDS = 5
@@ -38,15 +38,15 @@ class Audit:
     notes: list[str]
 
 
-def _background(survey: Survey) -> Floats | None:
+def _background(index: ClipIndex) -> Floats | None:
     """The mean and spread of the spectrum away from speech; None for a clip with no such stretch."""
-    clip, channel = survey.clip, survey.places[0].channel
+    clip, channel = index.clip, index.windows[0].channel
     with open_audio(clip.path) as audio:
         blocks = audio.blocks(clip.start, min(clip.start + _LISTEN_SECONDS, clip.end or np.inf))
         steps = frames_of(
             resample(np.concatenate([block[channel] for block in blocks]), audio.rate, WIDE_RATE), STEP, STEP
         )
-    spoken = np.concatenate([place.spoken_steps() for place in survey.places])
+    spoken = np.concatenate([place.spoken_steps() for place in index.windows])
     quiet = steps[~np.isin(np.arange(len(steps)), spoken[:, None] + np.arange(-3, 4))]
     if len(quiet) < 3:
         return None
@@ -54,16 +54,16 @@ def _background(survey: Survey) -> Floats | None:
     return np.append(logs.mean(axis=0), logs.mean(axis=1).std())
 
 
-def _non_speech(surveys: Sequence[Survey], executor: Executor) -> Iterator[Finding]:
+def _non_speech(indexes: Sequence[ClipIndex], executor: Executor) -> Iterator[Finding]:
     measured = zip(
-        surveys, track(executor.map(_background, surveys), "Listening to the pauses", len(surveys)), strict=True
+        indexes, track(executor.map(_background, indexes), "Listening to the pauses", len(indexes)), strict=True
     )
-    heard = [(survey, vector) for survey, vector in measured if vector is not None]
-    languages, truth = np.unique([survey.clip.language for survey, _ in heard], return_inverse=True)
+    heard = [(index, vector) for index, vector in measured if vector is not None]
+    languages, truth = np.unique([index.clip.language for index, _ in heard], return_inverse=True)
     if len(languages) < 2:
         return
-    assigned, _ = assign_folds([survey for survey, _ in heard], _FOLDS, 0)
-    folds = np.array([assigned.get((survey.clip.language, survey.places[0].key), -1) for survey, _ in heard])
+    assigned, _ = assign_folds([index for index, _ in heard], _FOLDS, 0)
+    folds = np.array([assigned.get((index.clip.language, index.windows[0].key), -1) for index, _ in heard])
     vectors = np.array([vector for _, vector in heard], np.float64)
     vectors, answers = (vectors - vectors.mean(axis=0)) / (vectors.std(axis=0) + 1e-9), np.full(len(heard), -1)
     for held in (folds == fold for fold in np.unique(folds[folds >= 0]) if (folds != fold).any()):
@@ -76,7 +76,7 @@ def _non_speech(surveys: Sequence[Survey], executor: Executor) -> Iterator[Findi
     precisions = np.array(
         [np.sum((answers == n) & (truth == n)) / max(np.sum(answers == n), 1) for n in range(len(languages))]
     )
-    chance, groups = 1 / len(languages), len({survey.clip.group for survey, _ in heard})
+    chance, groups = 1 / len(languages), len({index.clip.group for index, _ in heard})
     margin = max(_TELLING_SHARE * (1 - chance), 2.5 * np.sqrt(chance * (1 - chance) / groups))
     marked = languages[
         (recalls >= 0.8) & (precisions >= max(0.6, min(3 * chance, 0.9))) & (np.bincount(truth) >= 5)
@@ -91,8 +91,8 @@ def _non_speech(surveys: Sequence[Survey], executor: Executor) -> Iterator[Findi
         )
 
 
-def _mislabelled(recipe: Recipe, surveys: Sequence[Survey], executor: Executor) -> Iterator[Finding]:
-    trained = fit(pinned(recipe), surveys, executor)
+def _mislabelled(recipe: Recipe, indexes: Sequence[ClipIndex], executor: Executor) -> Iterator[Finding]:
+    trained = fit(pinned(recipe), indexes, executor)
     windows: dict[Clip, list[Floats]] = {}
     for piece, logs in zip(trained.windows, trained.logs, strict=True):
         windows.setdefault(piece.clip, []).append(np.exp(logs))
@@ -119,9 +119,9 @@ def audit(
     chosen = load_recipe(recipe, {"calibration_seconds": 1e12, "folds": _FOLDS, "telephone": False})
     read = read_corpus(corpus, label_map)
     with open_executor(jobs) as executor:
-        surveys = survey_all(read.clips, chosen.speech, executor)
-        spoken, findings, notes = [each for each in surveys if each.places], cheap_checks(surveys), list(read.notes)
-        if errors := tuple(each.error for each in surveys if each.error):
+        indexes = index_clips(read.clips, chosen.speech, executor)
+        spoken, findings, notes = [each for each in indexes if each.windows], cheap_checks(indexes), list(read.notes)
+        if errors := tuple(each.error for each in indexes if each.error):
             findings.insert(
                 0,
                 Finding("unreadable", f"{counted(len(errors), 'file')} cannot be read", "Mend or remove each", errors),
@@ -134,4 +134,4 @@ def audit(
                 notes.append(f"the labels were not checked: {error}")
         else:
             notes.append("with one language, neither the labels nor the channels were compared")
-    return Audit(with_clips({label: LanguageData(label) for label in read.languages}, surveys), findings, notes)
+    return Audit(with_clips({label: LanguageData(label) for label in read.languages}, indexes), findings, notes)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ulimi.arrays import Floats
-from ulimi.decision import metrics
-from ulimi.evaluation import Evaluation
+from ulimi.common.arrays import Floats
+from ulimi.evaluation import metrics
+from ulimi.evaluation.figures import Evaluation
 
 
 @dataclass(frozen=True)

@@ -8,22 +8,22 @@ from pathlib import Path
 
 import numpy as np
 
+from ulimi.common.errors import CorpusError, UsageError
+from ulimi.common.settings import suggest
+from ulimi.common.wording import counted
 from ulimi.corpus.clip import Corpus
+from ulimi.corpus.index import CACHE_VERSION, ClipIndex, index_clips, require_readable
 from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
-from ulimi.corpus.survey import CACHE_VERSION, Survey, require_readable, survey_all
-from ulimi.decision import metrics
-from ulimi.errors import CorpusError, UsageError
-from ulimi.model import Model
+from ulimi.evaluation import metrics
+from ulimi.model.model import Model
 from ulimi.runtime import cache
 from ulimi.runtime.executor import Executor, open_executor
 from ulimi.runtime.files import claim_folder, write_text
 from ulimi.runtime.progress import track
-from ulimi.settings import suggest
-from ulimi.speech.detector import Method
 from ulimi.studies.findings import Outcome, write_findings
 from ulimi.studies.plans import Cell, load_plan
-from ulimi.training import fit, pinned, require_languages
-from ulimi.wording import counted
+from ulimi.training.fitting import fit, pinned, require_languages
+from ulimi.vad.detector import Method
 
 
 @dataclass(frozen=True)
@@ -37,34 +37,34 @@ class Experiment:
 class _Runner:
     def __init__(self, corpora: tuple[Corpus, Corpus], folder: Path, executor: Executor) -> None:
         self._corpora, self._folder, self._executor = corpora, folder, executor
-        self._surveys: dict[Method, tuple[list[list[Survey]], str]] = {}
+        self._indexes: dict[Method, tuple[list[list[ClipIndex]], str]] = {}
         self._model: Model | None = None
 
-    def _surveyed(self, method: Method) -> tuple[list[list[Survey]], str]:
+    def _indexed(self, method: Method) -> tuple[list[list[ClipIndex]], str]:
         """Both corpora, and a key for their content."""
-        if method not in self._surveys:
-            both = [survey_all(corpus.clips, method, self._executor) for corpus in self._corpora]
+        if method not in self._indexes:
+            both = [index_clips(corpus.clips, method, self._executor) for corpus in self._corpora]
             require_readable(both[0] + both[1])
-            content = [[(each.key, each.clip.language, each.clip.speaker) for each in surveys] for surveys in both]
-            self._surveys[method] = both, cache.digest(CACHE_VERSION, content)
-        return self._surveys[method]
+            content = [[(each.key, each.clip.language, each.clip.speaker) for each in indexes] for indexes in both]
+            self._indexes[method] = both, cache.digest(CACHE_VERSION, content)
+        return self._indexes[method]
 
     def outcome(self, cell: Cell) -> Outcome:
-        (train, test), content = self._surveyed(cell.recipe.speech)
+        (train, test), content = self._indexed(cell.recipe.speech)
         kept = self._folder / "cells" / f"{cache.digest(content, cell.recipe, cell.seconds)}.json"
         if not kept.exists():
             write_text(kept, json.dumps(asdict(self._measure(cell, train, test))))
         return Outcome(**json.loads(kept.read_text()))
 
-    def _measure(self, cell: Cell, train: list[Survey], test: list[Survey]) -> Outcome:
+    def _measure(self, cell: Cell, train: list[ClipIndex], test: list[ClipIndex]) -> Outcome:
         recipe = pinned(cell.recipe)
         try:
             if self._model is None or self._model.recipe != recipe:
                 self._model = fit(recipe, train, self._executor).model
         except CorpusError as error:
             return Outcome(skipped=str(error))
-        evaluation = self._model.evaluate_surveys(
-            test, self._executor, self._model.judge(), cell.seconds, include_seen=False
+        evaluation = self._model.evaluate_indexed(
+            test, self._executor, self._model.recognizer(), cell.seconds, include_seen=False
         )
         if not evaluation.counted:
             raise CorpusError(

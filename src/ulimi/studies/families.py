@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from ulimi.common.languages import family_of, match
 from ulimi.corpus.tables import read_pairs
-from ulimi.languages import family_of, match
 
 FamilySource = Mapping[str, str] | str | os.PathLike[str] | None
 

@@ -15,13 +15,13 @@ from scipy.special import ndtri
 
 from ulimi.audio.decode import open_audio
 from ulimi.audio.resample import WIDE_RATE
+from ulimi.common.errors import UsageError
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
-from ulimi.decision import metrics
 from ulimi.decision.candidates import Languages
-from ulimi.errors import UsageError
-from ulimi.evaluation import NO_ANSWER, Evaluation
-from ulimi.model import Model
+from ulimi.evaluation import metrics
+from ulimi.evaluation.figures import NO_ANSWER, Evaluation
+from ulimi.model.model import Model
 from ulimi.runtime.files import check_writable, write_text
 from ulimi.studies.comparison import compare
 from ulimi.studies.families import FamilySource, families_of, family_accuracy

@@ -6,10 +6,10 @@ from typing import Annotated, Protocol, Self
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from ulimi.arrays import Arrays, Floats
 from ulimi.audio.resample import WIDE_RATE
+from ulimi.common.arrays import Arrays, Floats
+from ulimi.common.settings import Settings
 from ulimi.features.streams import Cepstra, FeatureStream, Prosody
-from ulimi.settings import Settings
 from ulimi.systems.data import TrainingData
 
 Frames = Annotated[

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ulimi.arrays import Arrays, Floats
-from ulimi.corpus.survey import CACHE_VERSION
+from ulimi.common.arrays import Arrays, Floats
+from ulimi.corpus.index import CACHE_VERSION
 from ulimi.features.streams import FeatureStream
 from ulimi.runtime import cache
 from ulimi.runtime.executor import Executor
-from ulimi.systems.pieces import Piece, load_features
+from ulimi.systems.examples import TrainingExample, load_features
 
 Outcome = TypeVar("Outcome")
 
@@ -26,13 +26,13 @@ _SHARDS = 256
 @dataclass(frozen=True)
 class Shard:
     language: int
-    pieces: tuple[Piece, ...]
+    examples: tuple[TrainingExample, ...]
     home: str
     """Its parts keep this, and so stay on the machine that has its features."""
     device: str
 
     def features(self, stream: FeatureStream) -> list[Floats]:
-        return load_features(self.pieces, [stream], self.device)[0]
+        return load_features(self.examples, [stream], self.device)[0]
 
 
 def _apply(work: Callable[..., Outcome], stream: FeatureStream, task: tuple[Shard, tuple[Any, ...]]) -> Outcome:
@@ -51,65 +51,67 @@ class TrainingData:
 
     @classmethod
     def of(
-        cls, pieces: Sequence[Piece], languages: Sequence[str], executor: Executor, seed: int, device: str
+        cls, examples: Sequence[TrainingExample], languages: Sequence[str], executor: Executor, seed: int, device: str
     ) -> "TrainingData":
-        """`pieces` are in order of language, with the views of one window side by side."""
-        size = np.clip(sum(piece.seconds for piece in pieces) / _SHARDS, *SHARD_SECONDS)
+        """`examples` are in order of language, with the views of one window side by side."""
+        size = np.clip(sum(example.seconds for example in examples) / _SHARDS, *SHARD_SECONDS)
         shards = []
-        for language, own in itertools.groupby(pieces, lambda piece: languages.index(piece.clip.language)):
-            windows = [list(views) for _, views in itertools.groupby(own, lambda piece: piece.place)]
-            ends = np.cumsum([sum(piece.seconds for piece in views) for views in windows])
+        for language, own in itertools.groupby(examples, lambda example: languages.index(example.clip.language)):
+            windows = [list(views) for _, views in itertools.groupby(own, lambda example: example.window)]
+            ends = np.cumsum([sum(example.seconds for example in views) for views in windows])
             numbers = np.ceil(ends / ends[-1] * np.ceil(ends[-1] / size))
             for _, members in itertools.groupby(zip(numbers, windows, strict=True), operator.itemgetter(0)):
-                together = tuple(piece for _, views in members for piece in views)
-                shards.append(Shard(language, together, together[0].place.key, device))
+                together = tuple(example for _, views in members for example in views)
+                shards.append(Shard(language, together, together[0].window.key, device))
         return cls(tuple(languages), tuple(shards), executor, seed)
 
     @property
-    def pieces(self) -> Iterator[Piece]:
-        return (piece for shard in self.shards for piece in shard.pieces)
+    def examples(self) -> Iterator[TrainingExample]:
+        return (example for shard in self.shards for example in shard.examples)
 
     @property
     def unlabelled(self) -> "TrainingData":
         """The data for steps that use no labels. A fold shares those with the whole model."""
         return self.whole or self
 
-    def part(self, keep: Callable[[Piece], bool]) -> "TrainingData":
-        shards = (replace(shard, pieces=tuple(filter(keep, shard.pieces))) for shard in self.shards)
-        return replace(self, shards=tuple(shard for shard in shards if shard.pieces), whole=None)
+    def part(self, keep: Callable[[TrainingExample], bool]) -> "TrainingData":
+        shards = (replace(shard, examples=tuple(filter(keep, shard.examples))) for shard in self.shards)
+        return replace(self, shards=tuple(shard for shard in shards if shard.examples), whole=None)
 
     def seconds(self) -> Floats:
         """Of speech in each language, not counting copies."""
         totals = np.zeros(len(self.languages))
         for shard in self.shards:
-            totals[shard.language] += sum(piece.seconds for piece in shard.pieces if piece.original)
+            totals[shard.language] += sum(example.seconds for example in shard.examples if example.original)
         return totals
 
     def counts(self) -> Floats:
-        """Of pieces in each language."""
-        sizes = [len(shard.pieces) for shard in self.shards]
+        """Of examples in each language."""
+        sizes = [len(shard.examples) for shard in self.shards]
         return np.bincount([shard.language for shard in self.shards], sizes, len(self.languages)).astype(float)
 
     def voices(self) -> Floats:
         """How many speakers each language has, in effect: one who gives most of its speech counts for nearly all."""
         sizes: list[Counter[tuple[str, str]]] = [Counter() for _ in self.languages]
         for shard in self.shards:
-            sizes[shard.language].update(piece.clip.group for piece in shard.pieces)
+            sizes[shard.language].update(example.clip.group for example in shard.examples)
         return np.array([each.total() ** 2 / max(sum(size**2 for size in each.values()), 1) for each in sizes])
 
     def thinned(self, seconds: float) -> "TrainingData":
         """At most about `seconds` of each language: a window from each speaker in turn."""
         turns: dict[tuple[str, str], int] = {}
         ranked = []
-        for piece in sorted((piece for piece in self.pieces if piece.original), key=lambda piece: piece.place.key):
-            turns[piece.clip.group] = turns.get(piece.clip.group, 0) + 1
-            ranked.append((turns[piece.clip.group], piece))
+        for example in sorted(
+            (example for example in self.examples if example.original), key=lambda example: example.window.key
+        ):
+            turns[example.clip.group] = turns.get(example.clip.group, 0) + 1
+            ranked.append((turns[example.clip.group], example))
         room, kept = dict.fromkeys(self.languages, seconds), set()
-        for _, piece in sorted(ranked, key=operator.itemgetter(0)):
-            if room[piece.clip.language] > 0:
-                room[piece.clip.language] -= piece.seconds
-                kept.add(id(piece.place))
-        return self.part(lambda piece: id(piece.place) in kept)
+        for _, example in sorted(ranked, key=operator.itemgetter(0)):
+            if room[example.clip.language] > 0:
+                room[example.clip.language] -= example.seconds
+                kept.add(id(example.window))
+        return self.part(lambda example: id(example.window) in kept)
 
     def map(
         self, work: Callable[..., Outcome], stream: FeatureStream, given: Sequence[Any] | None = None
@@ -131,7 +133,7 @@ class TrainingData:
 
     @functools.cached_property
     def key(self) -> str:
-        shards = [cache.digest(shard.language, *(piece.key for piece in shard.pieces)) for shard in self.shards]
+        shards = [cache.digest(shard.language, *(example.key for example in shard.examples)) for shard in self.shards]
         return cache.digest(CACHE_VERSION, self.seed, shards)
 
     def stage(self, description: object, compute: Callable[[], Arrays]) -> Arrays:

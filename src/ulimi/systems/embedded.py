@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from ulimi.arrays import Arrays, Floats, nest, unnest
+from ulimi.common.arrays import Arrays, Floats, nest, unnest
 from ulimi.features.streams import Cepstra, FeatureStream
 from ulimi.runtime.progress import track
 from ulimi.stats import em, hmm

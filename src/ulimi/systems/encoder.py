@@ -10,9 +10,10 @@ import numpy as np
 import safetensors.numpy
 from pydantic import Field
 
-from ulimi.arrays import Arrays, Floats, log_sum_exp
-from ulimi.features.streams import Embedding, FeatureStream
-from ulimi.languages import base_code
+from ulimi.common.arrays import Arrays, Floats, log_sum_exp
+from ulimi.common.languages import base_code
+from ulimi.encoders.streams import Embedding
+from ulimi.features.streams import FeatureStream
 from ulimi.stats.gaussian import Classes, even_out, project
 from ulimi.systems.base import Scorer, Scores, System
 from ulimi.systems.data import TrainingData
@@ -180,7 +181,7 @@ class EncoderSystem(System):
 
     def _background(self, own: list[str], dimensions: int) -> Floats:
         """Mean embeddings of languages that the model lacks. They ship for Whisper tiny, base and small."""
-        shipped = resources.files("ulimi") / "data" / "background" / f"{self.features.revision[-12:]}.safetensors"
+        shipped = resources.files("ulimi") / "assets" / "background" / f"{self.features.revision[-12:]}.safetensors"
         means = safetensors.numpy.load(shipped.read_bytes()) if self.background and shipped.is_file() else {}
         unwanted = {*own, *map(base_code, self.background_without)}
         return np.array([means[code] for code in sorted(means.keys() - unwanted)], np.float64).reshape(-1, dimensions)

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from ulimi.arrays import Arrays, Floats
+from ulimi.common.arrays import Arrays, Floats
 from ulimi.stats.mixture import Bank, Mixture, pack, unpack
 from ulimi.systems.base import AverageScorer, Scorer
 from ulimi.systems.data import TrainingData

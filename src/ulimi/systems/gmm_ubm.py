@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from ulimi.arrays import Arrays, Floats, nest, unnest
+from ulimi.common.arrays import Arrays, Floats, nest, unnest
 from ulimi.stats import em
 from ulimi.stats.mixture import Bank, Mixture, TopScorer, pack, unpack
 from ulimi.systems.base import AverageScorer, Scorer
@@ -37,7 +37,7 @@ class GmmUbm(BackgroundSystem):
     """If above 0, this share of each language's speakers trains the UBM, and only the others adapt it."""
 
     def _divide(self, data: TrainingData) -> tuple[TrainingData, TrainingData]:
-        speakers = dict.fromkeys(piece.clip.group for piece in data.pieces)
+        speakers = dict.fromkeys(example.clip.group for example in data.examples)
         totals, taken, chosen = Counter(language for language, _ in speakers), Counter[str](), set()
         for language, speaker in speakers:
             if taken[language] < min(max(round(self.ubm_speakers * totals[language]), 1), totals[language] - 1):

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from ulimi.arrays import Arrays, Floats
-from ulimi.errors import CorpusError
+from ulimi.common.arrays import Arrays, Floats
+from ulimi.common.errors import CorpusError
 from ulimi.features.streams import FeatureStream
 from ulimi.runtime.progress import track
 from ulimi.stats import em
@@ -40,8 +40,8 @@ def sample_frames(
 
 
 def dimensions(data: TrainingData, stream: FeatureStream) -> int:
-    first = next(data.pieces)
-    return data.part(lambda piece: piece is first).total(functools.partial(_every, 1 << 30), stream)[0].shape[1]
+    first = next(data.examples)
+    return data.part(lambda example: example is first).total(functools.partial(_every, 1 << 30), stream)[0].shape[1]
 
 
 class MixtureSystem(FrameSystem):

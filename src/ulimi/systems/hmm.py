@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from ulimi.arrays import Arrays, Floats
+from ulimi.common.arrays import Arrays, Floats
 from ulimi.runtime.progress import track
 from ulimi.stats import hmm
 from ulimi.stats.mixture import Mixture, pack, unpack

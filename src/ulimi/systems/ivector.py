@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from ulimi.arrays import Arrays, Floats
+from ulimi.common.arrays import Arrays, Floats
 from ulimi.runtime.progress import track
 from ulimi.stats.gaussian import Classes, project, unit_length
 from ulimi.stats.ivector import Moments, Subspace, centred_statistics

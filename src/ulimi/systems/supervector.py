@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from ulimi.arrays import Arrays, Floats
+from ulimi.common.arrays import Arrays, Floats
 from ulimi.stats.gaussian import project
 from ulimi.stats.ivector import centred_statistics
 from ulimi.stats.mixture import Mixture, pack, unpack

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from ulimi.arrays import Arrays, Floats, Ints, nest, unnest
+from ulimi.common.arrays import Arrays, Floats, Ints, nest, unnest
 from ulimi.features.streams import FeatureStream
 from ulimi.stats import ngram
 from ulimi.stats.mixture import pack, unpack

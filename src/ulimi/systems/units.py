@@ -6,9 +6,10 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from ulimi.arrays import Arrays, Floats, Ints
-from ulimi.errors import CorpusError
-from ulimi.features.streams import EncoderFrames, FeatureStream
+from ulimi.common.arrays import Arrays, Floats, Ints
+from ulimi.common.errors import CorpusError
+from ulimi.encoders.streams import EncoderFrames
+from ulimi.features.streams import FeatureStream
 from ulimi.stats import em, hmm
 from ulimi.systems.base import Scorer, System
 from ulimi.systems.data import TrainingData

@@ -7,9 +7,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ulimi.errors import RecipeError
+from ulimi.common.errors import RecipeError
+from ulimi.common.settings import Settings, read_toml, suggest, validate
 from ulimi.recipes import Recipe, load_recipe
-from ulimi.settings import Settings, read_toml, suggest, validate
 
 _MOST_CELLS = 10_000
 

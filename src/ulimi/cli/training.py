@@ -1,0 +1,183 @@
+"""The commands that make and measure models: train, add, evaluate, info and recipes."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import ulimi
+from ulimi.cli import options
+from ulimi.cli.output import fail_with, print_json, print_notes, print_table, printable
+from ulimi.common.errors import UsageError
+from ulimi.runtime.files import check_writable
+from ulimi.runtime.progress import show_progress
+
+_MOST_IN_A_MATRIX = 30
+
+
+def _check_output(path: Path) -> None:
+    """Before the long work, not after it."""
+    from ulimi.model.file import check_replaceable
+
+    check_replaceable(path)
+    check_writable(path)
+
+
+def _save(model: "ulimi.Model", path: Path) -> None:
+    model.save(path)
+    print_notes(model.notes)
+    print(printable(f"Saved {path}: {len(model.languages)} languages, recipe {model.recipe.name}."))
+    if model.summary.accuracy is not None:
+        print(f"Cross-validated accuracy: {model.summary.accuracy:.1%}")
+    if model.summary.confused:
+        pairs = (f"{truth} as {answer} ({count})" for truth, answer, count in model.summary.confused)
+        print(printable(f"Most confused: {', '.join(pairs)}"))
+
+
+def train(
+    corpus: options.Corpora,
+    output: options.OutputModel,
+    recipe: Annotated[str, Option(metavar="NAME|FILE.toml", help="See `ulimi recipes`.")] = "default",
+    changes: options.Changes = None,
+    seed: Annotated[int, Option(metavar="N")] = 0,
+    label_map: options.LabelMap = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    device: options.Device = "cpu",
+) -> None:
+    """Train a model on labelled recordings."""
+    _check_output(output)
+    with show_progress():
+        model = ulimi.train(
+            corpus,
+            recipe,
+            settings=changes,
+            seed=seed,
+            label_map=label_map,
+            jobs=jobs,
+            scheduler=scheduler,
+            device=device,
+        )
+    _save(model, output)
+
+
+def add(
+    corpus: options.Corpora,
+    output: options.OutputModel,
+    model: options.ModelFile = None,
+    extend: Annotated[bool, Option("--extend", help="Allow languages that the model already has.")] = False,
+    label_map: options.LabelMap = None,
+    jobs: options.Jobs = None,
+    device: options.Device = "cpu",
+) -> None:
+    """Teach an encoder model more languages or accents."""
+    _check_output(output)
+    with show_progress():
+        taught = ulimi.add(corpus, ulimi.load(model, device=device), extend=extend, label_map=label_map, jobs=jobs)
+    _save(taught, output)
+
+
+def evaluate(
+    corpus: options.Corpora,
+    models: Annotated[
+        list[Path] | None, Option("--model", "-m", metavar="MODEL", help="Repeat to compare.  [default: built in]")
+    ] = None,
+    report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a self-contained page.")] = None,
+    embed_audio: Annotated[bool, Option("--embed-audio", help="Put the worst errors' audio in the page.")] = False,
+    families: Annotated[Path | None, Option(metavar="FILE", help="A table with language and family columns.")] = None,
+    languages: options.Languages = None,
+    seconds: Annotated[float | None, Option(help="Use only this much of each clip's speech.")] = None,
+    include_seen: Annotated[bool, Option("--include-seen", help="Count voices that it was trained on.")] = False,
+    form: options.TableOrJson = "table",
+    label_map: options.LabelMap = None,
+    jobs: options.Jobs = None,
+    device: options.Device = "cpu",
+) -> None:
+    """Measure a model on labelled recordings."""
+    from ulimi.studies.comparison import compare
+
+    if (embed_audio or families) and not report:
+        raise UsageError("--embed-audio and --families go with --report. Add it")
+    loaded = {str(path): ulimi.load(path, device=device) for path in models or []} or {
+        "built in": ulimi.load(device=device)
+    }
+    asked = {
+        "languages": languages,
+        "seconds": seconds,
+        "include_seen": include_seen,
+        "label_map": label_map,
+        "jobs": jobs,
+    }
+    with show_progress():
+        if report:
+            results = ulimi.report(corpus, loaded, report, embed_audio=embed_audio, families=families, **asked)  # type: ignore[arg-type]
+        else:
+            results = {name: model.evaluate(corpus, **asked) for name, model in loaded.items()}  # type: ignore[arg-type]
+    first_name, first = next(iter(results.items()))
+    for name, evaluation in results.items():
+        difference = None if evaluation is first else compare(first, evaluation)
+        if form == "json":
+            print_json(
+                {"model": name, **evaluation.to_dict(), **({"against_first": vars(difference)} if difference else {})}
+            )
+        else:
+            _print_evaluation(name, evaluation)
+            if difference:
+                print(printable(f"Against {first_name}: {difference}"))
+        print_notes(evaluation.notes)
+    fail_with(first.errors)
+
+
+def _print_evaluation(name: str, evaluation: "ulimi.Evaluation") -> None:
+    figures = evaluation.figures
+    print_table([["Model", name], *figures.headlines().items()])
+    print()
+    answers = sorted({answer for row in figures.confusion.values() for answer in row} | figures.confusion.keys())
+    recalls = [([label, f"{figures.recall[label]:.0%}"], row) for label, row in figures.confusion.items()]
+    if recalls and len(answers) <= _MOST_IN_A_MATRIX:
+        cells = ([*start, *(row.get(answer, ".") for answer in answers)] for start, row in recalls)
+        print_table([["truth \\ answer", "recall", *answers], *cells])
+    elif recalls:
+        cells = ([*start, ", ".join(f"{answer} {count}" for answer, count in row.items())] for start, row in recalls)
+        print_table([["truth", "recall", "answers"], *cells])
+
+
+def info(
+    model: Annotated[Path | None, Argument(help="A model file.  [default: built in]")] = None,
+    form: options.TableOrJson = "table",
+) -> None:
+    """Show a model's languages, recipe, training data and format version."""
+    loaded = ulimi.load(model)
+    about, summary = loaded.info(), loaded.summary
+    if form == "json":
+        print_json(about)
+        return
+    facts = {
+        "Format version": about["format_version"],
+        "Recipe": f"{loaded.recipe.name}: {loaded.recipe.description}",
+        **{f"System {n}": _settings(system) for n, system in enumerate(about["recipe"]["systems"])},
+        "Languages": len(summary.languages),
+        "Cross-validated accuracy": summary.accuracy is not None and f"{summary.accuracy:.1%}",
+        "Sources": summary.sources,
+    }
+    print_table((key, value) for key, value in facts.items() if value)
+    print()
+    cells = (
+        [label, each.name, f"{each.seconds:.0f}", each.clips, each.speakers]
+        for label, each in summary.languages.items()
+    )
+    print_table([["language", "name", "seconds of speech", "clips", "named speakers"], *cells])
+
+
+def _settings(section: dict[str, object]) -> str:
+    return " ".join(_settings(value) if isinstance(value, dict) else f"{key}={value}" for key, value in section.items())
+
+
+def recipes(name: Annotated[str | None, Argument(help="Print this one, to edit.")] = None) -> None:
+    """List the recipes, or print one."""
+    from ulimi.recipes import recipe_text
+
+    if name:
+        print(recipe_text(name), end="")
+    else:
+        print_table([each, ulimi.load_recipe(each).description] for each in ulimi.recipe_names())

@@ -1,0 +1,35 @@
+"""Which language is spoken when: an HMM over windows, in which every change of language has a price."""
+
+import numpy as np
+
+from ulimi.common.arrays import Floats, Ints
+
+SWITCH_NATS = 4.0
+_MIXED_NATS = 3.0  # between whole windows, which are far fewer
+_LEAST_SHARE, _LEAST_SECONDS = 0.05, 4.0  # for a second language to be worth reporting
+_MOST_DOUBT = 7.0  # nats; one window's evidence against a language is capped, since windows can be freaks
+
+
+def capped(logs: Floats) -> Floats:
+    return np.maximum(logs, logs.max() - _MOST_DOUBT)
+
+
+def best_path(logs: Floats, price: float = SWITCH_NATS) -> Ints:
+    """Viterbi for equal switching costs, which needs no matrix of transitions."""
+    stayed, leaders = np.zeros(logs.shape, bool), np.zeros(len(logs), int)
+    best = np.zeros(logs.shape[1])
+    for step, row in enumerate(logs):
+        leaders[step] = best.argmax()
+        stayed[step] = best >= best.max() - price
+        best = np.maximum(best, best.max() - price) + capped(row)
+    path = np.full(len(logs), best.argmax())
+    for step in range(len(logs) - 1, 0, -1):
+        path[step - 1] = path[step] if stayed[step, path[step]] else leaders[step]
+    return path
+
+
+def language_shares(logs: Floats, seconds: Floats) -> dict[int, float]:
+    """The languages of a recording's windows, with their shares of its speech, largest first."""
+    totals = np.bincount(best_path(logs, _MIXED_NATS), seconds)
+    least = min(max(_LEAST_SHARE * totals.sum(), _LEAST_SECONDS), totals.max())
+    return {int(n): float(totals[n] / totals.sum()) for n in np.argsort(-totals) if totals[n] >= least}

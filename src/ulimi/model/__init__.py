@@ -1,0 +1,1 @@
+"""The `Model`, its file, and what it records of its training data."""

@@ -1,0 +1,220 @@
+"""A trained recipe, and everything that it can be asked."""
+
+import functools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from ulimi.audio.decode import Source
+from ulimi.audio.folders import expand_folders
+from ulimi.audio.telephone import Encoding
+from ulimi.common.arrays import Arrays
+from ulimi.common.errors import UsageError
+from ulimi.common.settings import validate
+from ulimi.corpus.index import ClipIndex, index_clips
+from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
+from ulimi.decision.candidates import Candidates, Languages, Prior
+from ulimi.encoders.streams import Whisper
+from ulimi.evaluation.figures import Evaluation, run_trials
+from ulimi.inference import files, timeline
+from ulimi.inference.recognizer import Ensemble, Recognizer
+from ulimi.inference.results import Result, Segment
+from ulimi.inference.stopping import StoppingRule
+from ulimi.inference.stream import Stream
+from ulimi.model import file as modelfile
+from ulimi.model.summary import Summary
+from ulimi.recipes import Recipe
+from ulimi.runtime.executor import Executor, open_executor
+
+
+class Model:
+    """Get one from `ulimi.train`, `ulimi.add` or `ulimi.load`. Many threads may share it.
+
+    Wherever they appear, `languages` narrows the candidates, `prior` weights them, and `closed_set` promises
+    that the speech is in one of them, so that it is never unknown.
+    """
+
+    def __init__(
+        self, recipe: Recipe, summary: Summary, arrays: Arrays, device: str = "cpu", notes: Sequence[str] = ()
+    ) -> None:
+        self.recipe, self.summary, self.arrays, self.device = recipe, summary, arrays, device
+        self.notes = list(notes)
+        """What training had to say about the corpus. They name files, so they are not saved."""
+        self._ensemble = Ensemble(recipe, arrays, device)
+
+    @property
+    def languages(self) -> list[str]:
+        return list(self.summary.languages)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        about = {
+            "recipe": self.recipe.model_dump(mode="json"),
+            "languages": self.languages,
+            "training": asdict(self.summary),
+        }
+        modelfile.write(Path(path), about, self.arrays)
+
+    def info(self) -> dict[str, Any]:
+        """What `ulimi info` prints."""
+        training = {key: value for key, value in asdict(self.summary).items() if key != "salt"}
+        return {"format_version": modelfile.FORMAT_VERSION, "recipe": self.recipe.model_dump(mode="json"), **training}
+
+    def recognizer(self, languages: Languages = None, prior: Prior = None, closed_set: bool = False) -> Recognizer:
+        known = self.languages
+        candidates = Candidates.choose(known, languages, prior, closed_set)
+        labels = tuple(known[place] for place in candidates.places)
+        return Recognizer(
+            self._ensemble, candidates, labels, tuple(self.summary.languages[label].name for label in labels)
+        )
+
+    def warm_up(self) -> None:
+        """Fetch and open the encoder now, if there is one, and not at the first speech."""
+        for system in self.recipe.systems:
+            if isinstance(system.stream, Whisper):
+                system.stream.open(self.device)
+
+    def identify(
+        self,
+        audio: Source,
+        rate: int | None = None,
+        *,
+        languages: Languages = None,
+        prior: Prior = None,
+        closed_set: bool = False,
+    ) -> Result:
+        """The language of a path, a binary file object, or samples with their `rate`.
+
+        Where channels hold different talkers, this is the one with the most speech, and its `channels` has all.
+        """
+        return files.main_side(files.identify_channels(self.recognizer(languages, prior, closed_set), audio, rate))
+
+    def identify_all(
+        self,
+        sources: str | os.PathLike[str] | Iterable[Source],
+        rate: int | None = None,
+        *,
+        languages: Languages = None,
+        prior: Prior = None,
+        closed_set: bool = False,
+        skip: Iterable[str] = (),
+        jobs: int | None = None,
+        scheduler: str | None = None,
+    ) -> Iterator[Result]:
+        """Results for files and folders as they come, in order, less the paths in `skip`. A bad file gets an error."""
+        recognizer = self.recognizer(languages, prior, closed_set)
+        work = functools.partial(files.identify_or_report, recognizer, rate, Path.cwd())
+        done, listed = set(skip), [sources] if isinstance(sources, str | os.PathLike) else sources
+        wanted = (each for each in expand_folders(listed) if not (isinstance(each, str) and each in done))
+
+        def results() -> Iterator[Result]:
+            with open_executor(jobs, scheduler, self.device) as executor:
+                for found in executor.map(work, wanted):
+                    yield from found
+
+        return results()  # so that a wrong option fails here, not at the first result
+
+    def segment(
+        self,
+        audio: Source,
+        rate: int | None = None,
+        *,
+        languages: Languages = None,
+        prior: Prior = None,
+        closed_set: bool = False,
+    ) -> list[Segment]:
+        """Which language is spoken when, on each channel."""
+        return timeline.segment(self.recognizer(languages, prior, closed_set), audio, rate)
+
+    def stream(
+        self,
+        rate: int = 8000,
+        *,
+        encoding: Encoding = "s16le",
+        languages: Languages = None,
+        prior: Prior = None,
+        closed_set: bool = False,
+        target: float = StoppingRule.target,
+        max_speech: float = StoppingRule.max_speech,
+        deadline: float = StoppingRule.deadline,
+        follow: bool = False,
+    ) -> Stream:
+        """A listener for one side of a call. With `follow` it carries on after its verdict, and reports changes."""
+        return Stream(
+            self.recognizer(languages, prior, closed_set),
+            rate,
+            encoding,
+            StoppingRule(target, max_speech, deadline),
+            follow,
+        )
+
+    def evaluate(
+        self,
+        corpus: CorpusSource,
+        *,
+        languages: Languages = None,
+        seconds: float | None = None,
+        include_seen: bool = False,
+        label_map: LabelMap = None,
+        jobs: int | None = None,
+    ) -> Evaluation:
+        """Measure the model on a labelled corpus, or on the first `seconds` of each clip's speech."""
+        if seconds is not None and not seconds > 0:
+            raise UsageError(f"seconds is {seconds}. Give a number above 0")
+        recognizer, read = self.recognizer(languages), read_corpus(corpus, label_map)
+        with open_executor(jobs, device=self.device) as executor:
+            indexes = index_clips(read.clips, self.recipe.speech, executor)
+            evaluation = self.evaluate_indexed(indexes, executor, recognizer, seconds, include_seen=include_seen)
+        evaluation.notes += read.notes
+        return evaluation
+
+    def evaluate_indexed(
+        self,
+        indexes: Sequence[ClipIndex],
+        executor: Executor,
+        recognizer: Recognizer,
+        seconds: float | None,
+        *,
+        include_seen: bool,
+    ) -> Evaluation:
+        trials = run_trials(recognizer, indexes, executor, self.summary.salt, self.arrays["seen"], seconds)
+        return Evaluation(recognizer.labels, trials, include_seen=include_seen)
+
+
+def load(path: str | os.PathLike[str] | None = None, *, device: str = "cpu") -> Model:
+    """Open a model file or, with no path, the built-in model. `device` is where an encoder runs."""
+    file = Path(str(resources.files("ulimi") / "assets" / "builtin.ulimi") if path is None else path)
+    about, arrays = modelfile.read(file)
+    try:
+        training = about["training"]
+        ordered = {label: training["languages"][label] for label in about["languages"]}
+        summary = TypeAdapter(Summary).validate_python(training | {"languages": ordered})
+        model = Model(validate(Recipe, about["recipe"], str(file)), summary, arrays, device)
+        logs = model.recognizer().ensemble.rehearse()
+        if logs.shape != (len(ordered),) or not np.isfinite(logs).all() or arrays["seen"].ndim != 1:
+            raise modelfile.damaged(file)
+    except (KeyError, TypeError, ValueError, IndexError, ZeroDivisionError) as error:
+        raise modelfile.damaged(file) from error
+    return model
+
+
+@functools.cache
+def _built_in() -> Model:
+    return load()
+
+
+def identify(
+    audio: Source,
+    rate: int | None = None,
+    *,
+    languages: Languages = None,
+    prior: Prior = None,
+    closed_set: bool = False,
+) -> Result:
+    """`Model.identify` with the built-in model."""
+    return _built_in().identify(audio, rate, languages=languages, prior=prior, closed_set=closed_set)

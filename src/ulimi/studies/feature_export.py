@@ -1,0 +1,110 @@
+"""Features of whole recordings, as files for HTK, NumPy and Kaldi."""
+
+import functools
+import io
+import os
+import struct
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from ulimi.audio.channels import distinct_channels
+from ulimi.audio.decode import open_audio
+from ulimi.audio.folders import Unlisted, expand_folders
+from ulimi.common.arrays import Floats
+from ulimi.common.errors import AudioError, UsageError
+from ulimi.features.htk import Coding, read_config
+from ulimi.runtime.executor import open_executor
+from ulimi.runtime.files import atomic_path, write_text
+
+Format = Literal["htk", "npy", "kaldi"]
+MAX_SECONDS = 10 * 3600.0
+_SUFFIXES = {"htk": ".htk", "npy": ".npy", "kaldi": ".ark"}
+
+
+@dataclass(frozen=True)
+class Exported:
+    files: list[Path]
+    errors: list[str]
+
+
+def _kaldi_key(stem: str) -> str:
+    return "_".join(stem.split()).replace("/", "-")
+
+
+def _stems(source: str | os.PathLike[str], errors: list[str]) -> dict[str, str]:
+    """For each recording, the name of its output. Where a folder repeats a stem, its subfolders are kept."""
+    found = list(expand_folders([source]))
+    errors += [each.message for each in found if isinstance(each, Unlisted)]
+    stems = {str(each): Path(str(each)).stem for each in found if not isinstance(each, Unlisted)}
+    if len({stem.casefold() for stem in stems.values()}) == len(stems):
+        return stems
+    return {path: Path(path).relative_to(source).with_suffix("").as_posix() for path in stems}
+
+
+def _serialise(frames: Floats, stem: str, coding: Coding, form: Format) -> bytes:
+    if form == "htk":
+        return coding.htk_file(frames)
+    if form == "kaldi":
+        shape = struct.pack("<bibi", 4, len(frames), 4, frames.shape[1])
+        return os.fsencode(_kaldi_key(stem)) + b" \0BFM " + shape + frames.astype("<f4").tobytes()
+    np.save(buffer := io.BytesIO(), frames)
+    return buffer.getvalue()
+
+
+def _code(coding: Coding, path: str) -> list[Floats] | str:
+    """Each talker's frames, or what is wrong with the file."""
+    try:
+        source = np.fromfile(path, ">i2" if coding.big_endian else "<i2") if coding.raw_rate else path
+        with open_audio(source, coding.raw_rate, max_seconds=MAX_SECONDS) as audio:
+            channels = distinct_channels(audio)
+            samples = np.concatenate([block[channels] for block in audio.blocks()], axis=1)
+            coded = [coding.code(channel, audio.rate) for channel in samples]
+            if not len(coded[0]):
+                raise AudioError("it is shorter than one window. Give a longer recording")
+    except AudioError as error:
+        return f"{path}: {error}" if coding.raw_rate else str(error)
+    except (OSError, UsageError) as error:
+        return f"{path}: {getattr(error, 'strerror', error)}"
+    return coded
+
+
+def export_features(
+    sources: Iterable[str | os.PathLike[str]],
+    folder: str | os.PathLike[str],
+    *,
+    kind: str | None = None,
+    format: Format = "htk",
+    htk_config: str | os.PathLike[str] | None = None,
+    jobs: int | None = None,
+) -> Exported:
+    """Write STEM.htk, STEM.npy or STEM.ark for each recording; STEM-0 and STEM-1 for a call's two sides."""
+    if format not in _SUFFIXES:
+        raise UsageError(f"the format {format!r} is not known. Give one of {', '.join(_SUFFIXES)}")
+    coding = read_config(Path(htk_config)) if htk_config else Coding()
+    coding = coding.with_kind(kind) if kind else coding
+    exported, listed = Exported([], []), [sources] if isinstance(sources, str | os.PathLike) else sources
+    stems = {path: stem for source in listed for path, stem in _stems(source, exported.errors).items()}
+    owners: dict[str, str] = {}
+    keyed = []
+    with open_executor(jobs) as executor:
+        for path, coded in zip(stems, executor.map(functools.partial(_code, coding), stems), strict=True):
+            if isinstance(coded, str):
+                exported.errors.append(coded)
+                continue
+            for side, frames in enumerate(coded):
+                stem = stems[path] + f"-{side}" * (len(coded) > 1)
+                if (owner := owners.setdefault(_kaldi_key(stem).casefold(), path)) != path:
+                    exported.errors.append(f"{path}: its features would replace those of {owner}. Rename one of them")
+                    continue
+                exported.files.append(Path(folder) / f"{stem}{_SUFFIXES[format]}")
+                with atomic_path(exported.files[-1], durable=False) as scratch:
+                    scratch.write_bytes(_serialise(frames, stem, coding, format))
+                keyed.append((_kaldi_key(stem), exported.files[-1].resolve()))
+    if format == "kaldi" and exported.files:
+        lines = (f"{key} {file}:{len(os.fsencode(key)) + 1}\n" for key, file in sorted(keyed))
+        write_text(Path(folder) / "feats.scp", "".join(lines))
+    return exported

@@ -1,0 +1,1 @@
+"""Fitting a model, adding languages to one, and building the built-in one."""

@@ -1,0 +1,83 @@
+"""Cross-validation by speaker: the trials on which the decision layer is fitted."""
+
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ulimi.common.arrays import Arrays, Mask, nest
+from ulimi.corpus.folds import assign_folds
+from ulimi.corpus.index import ClipIndex
+from ulimi.decision.layer import Trials
+from ulimi.inference.recognizer import Ensemble, Evidence, pooled
+from ulimi.recipes import Recipe
+from ulimi.runtime.progress import track
+from ulimi.systems.data import Shard, TrainingData
+from ulimi.systems.examples import TrainingExample
+
+_POOL = 3  # windows of one speaker that stand in for a long recording
+
+
+def taught(recipe: Recipe, data: TrainingData) -> TrainingData:
+    """The part of `data` that the systems learn from."""
+    return data if recipe.excerpts else data.part(lambda example: not example.excerpt)
+
+
+def fit_systems(recipe: Recipe, data: TrainingData) -> Arrays:
+    return functools.reduce(operator.or_, (nest(str(n), system.fit(data)) for n, system in enumerate(recipe.systems)))
+
+
+def _score_shard(ensemble: Ensemble, shard: Shard) -> Trials:
+    """A trial for each example, in order, then some for pools of them."""
+    evidence = ensemble.recall(shard.examples)
+    alike: dict[object, list[Evidence]] = {}
+    for example, each in zip(shard.examples, evidence, strict=True):
+        alike.setdefault((example.clip.group, example.line), []).extend([] if example.excerpt else [each])
+    evidence += [pooled(own[n : n + _POOL]) for own in alike.values() for n in range(0, len(own) - 1, _POOL)]
+    scores, count = ensemble.scores(evidence), len(evidence)
+    whole = np.pad([example.original for example in shard.examples], (0, count - len(shard.examples)))
+    seconds = np.array([each.seconds for each in evidence])
+    return Trials(scores.opinions, scores.cues, seconds, np.full(count, shard.language), np.zeros(count, int), whole)
+
+
+def score_trials(ensemble: Ensemble, data: TrainingData, fold: int) -> Trials:
+    shards = data.executor.map(functools.partial(_score_shard, ensemble), data.shards, home=lambda shard: shard.home)
+    trials = Trials.join(list(shards))
+    return replace(trials, fold=trials.fold + fold)
+
+
+@dataclass(frozen=True)
+class Validation:
+    trials: Trials
+    trusted: Mask
+    """The trials whose speakers were really new to the model, or all of them if too few were."""
+    windows: list[TrainingExample]
+    """One for each whole trial."""
+
+
+def cross_validate(recipe: Recipe, data: TrainingData, indexes: Sequence[ClipIndex], device: str) -> Validation | None:
+    """None where there is too little to hold anything out."""
+    everything, sample = taught(recipe, data), data.thinned(recipe.calibration_seconds)
+    kept = {example.window for example in sample.examples}
+    thinned: Iterable[ClipIndex] = (replace(s, windows=tuple(p for p in s.windows if p in kept)) for s in indexes)
+    assigned, lone = assign_folds([index for index in thinned if index.windows], recipe.folds, data.seed)
+
+    def fold_of(example: TrainingExample) -> int | None:
+        return assigned.get((example.clip.language, example.window.key))
+
+    parts, windows = [], []
+    folds = sorted(set(assigned.values()))
+    for fold in track(folds, "Cross-validating", len(folds)):
+        rest = taught(recipe, sample).part(lambda example: fold_of(example) != fold)  # noqa: B023
+        held = sample.part(lambda example: fold_of(example) == fold)  # noqa: B023
+        parts.append(
+            score_trials(Ensemble(recipe, fit_systems(recipe, replace(rest, whole=everything)), device), held, fold)
+        )
+        windows += [example for example in held.examples if example.original]
+    if not parts:
+        return None
+    trials = Trials.join(parts)
+    trusted = np.array([label not in lone for label in data.languages])[trials.truth]
+    return Validation(trials, trusted if len(np.unique(trials.truth[trusted])) > 1 else np.ones_like(trusted), windows)

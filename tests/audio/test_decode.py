@@ -1,0 +1,153 @@
+import io
+import os
+
+import av
+import numpy as np
+import pytest
+import soundfile
+from conftest import SHARED, needs_shared, pcm, speech
+
+from ulimi.audio.channels import distinct_channels
+from ulimi.audio.decode import open_audio, read_audio
+from ulimi.audio.folders import audio_files
+from ulimi.audio.telephone import decode_raw, simulate_line
+from ulimi.common.errors import AudioError, TooLongError
+
+TONE = (0.5 * np.sin(2 * np.pi * 440 * np.arange(16000) / 8000)).astype("f4")
+
+
+def assert_is_the_tone(samples, rate):
+    assert abs(samples.shape[1] / rate - 2) < 0.2
+    assert abs(np.abs(np.fft.rfft(samples[0])).argmax() * rate / samples.shape[1] - 440) < 2
+
+
+@pytest.mark.parametrize(
+    ("suffix", "options"),
+    [
+        *((".wav", {"subtype": each}) for each in ("PCM_U8", "PCM_24", "FLOAT", "ALAW", "ULAW", "GSM610", "IMA_ADPCM")),
+        (".wav", {"format": "RF64"}),
+        (".wav", {"endian": "BIG"}),
+        (".sph", {"format": "NIST"}),
+        (".mp3", {"format": "FLAC"}),  # wrong extensions
+        (".gsm", {"format": "WAV"}),
+        (".alaw", {"format": "WAV"}),
+        *((suffix, {}) for suffix in (".flac", ".mp3", ".ogg")),
+        *((suffix, {"format": "RAW", "subtype": each}) for suffix, each in [(".alaw", "ALAW"), (".ulaw", "ULAW")]),
+        *((suffix, {"format": "RAW", "subtype": each}) for suffix, each in [(".gsm", "GSM610"), (".sln", "PCM_16")]),
+    ],
+)
+def test_formats_that_libsndfile_writes(tmp_path, suffix, options):
+    soundfile.write(path := tmp_path / f"-a b:é{suffix}", TONE, 8000, **options)
+    assert_is_the_tone(*read_audio(path))
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [(".m4a", "aac"), (".webm", "libopus")])
+def test_formats_that_ffmpeg_writes(tmp_path, suffix, codec):
+    with av.open(path := tmp_path / f"tone{suffix}", "w") as container:
+        stream = container.add_stream(codec, rate=8000, layout="mono", bit_rate=12200)
+        frame = av.AudioFrame.from_ndarray(TONE[None], "flt", "mono")
+        frame.sample_rate, frame.pts = 8000, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    assert_is_the_tone(*read_audio(io.BytesIO(path.read_bytes())))
+
+
+def test_amr():
+    frame = b"\x3c" + bytes(range(31))  # 20 ms at 12.2 kbit/s
+    samples, rate = read_audio(io.BytesIO(b"#!AMR\n" + frame * 100))
+    assert (samples.shape, rate) == ((1, 16000), 8000)
+    assert samples.any()
+
+
+@needs_shared
+def test_every_reference_file_decodes_as_libsndfile_does():
+    for path in (SHARED / "formats/audio").iterdir():
+        if path.name == "123_2ulaw_shn.sph":
+            with pytest.raises(AudioError, match="sph2pipe"):
+                read_audio(path)
+            continue
+        samples, _ = read_audio(path)
+        expected, _ = soundfile.read(str(path).replace("_shn.sph", ".wav"), always_2d=True)
+        np.testing.assert_allclose(samples, expected.T[:, : samples.shape[1]], atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["i2", "i4", "u1", "f8"])
+def test_arrays_of_any_type_have_one_scale(kind):
+    scale, zero = {"i2": (2**15, 0), "i4": (2**31, 0), "u1": (128, 128), "f8": (1, 0)}[kind]
+    np.testing.assert_allclose(read_audio((TONE * float(scale) + zero).astype(kind), 8000)[0][0], TONE, atol=0.01)
+
+
+@pytest.mark.parametrize("suffix", [".wav", ".flac", ".ogg"])
+def test_a_stretch_equals_that_part_of_the_whole(tmp_path, suffix):
+    soundfile.write(path := tmp_path / f"a{suffix}", speech("en"), 16000)
+    with open_audio(path) as audio:
+        np.testing.assert_allclose(np.hstack([*audio.blocks(2.5, 4)]), read_audio(path)[0][:, 40000:64000], atol=1e-6)
+
+
+@pytest.mark.parametrize("content", [b"", b"RIFF\x10\0\0\0WAVEfmt ", b"plain text\n" * 100])
+def test_bad_files_get_one_line_with_their_name(tmp_path, content):
+    (path := tmp_path / "bad.wav").write_bytes(content)
+    with pytest.raises(AudioError, match=r"^\S*bad\.wav: [^\n]+$"):
+        read_audio(path)
+
+
+def test_tags_that_are_not_utf8_do_no_harm():
+    with soundfile.SoundFile(file := io.BytesIO(), "w", 8000, 1, format="WAV") as sound:
+        sound.title = "cafe"
+        sound.write(TONE)
+    assert_is_the_tone(*read_audio(io.BytesIO(file.getvalue().replace(b"cafe", b"caf\xe9"))))
+
+
+def test_nan_and_overlong_audio_are_refused():
+    with pytest.raises(AudioError, match="NaN"):
+        read_audio(np.array([0, np.nan, 0]), 8000)
+    with pytest.raises(TooLongError), open_audio(TONE, 8000, max_seconds=1) as audio:
+        list(audio.blocks())
+
+
+def test_a_header_that_lies_about_length_loses_nothing():
+    soundfile.write(file := io.BytesIO(), TONE, 8000, format="WAV")
+    data = file.getvalue()
+    for claim in (b"\xff\xff\xff\xff", b"\0\0\0\0", b"\0\0\0\x70", b"\0\x08\0\0"):
+        assert read_audio(io.BytesIO(data[:40] + claim + data[44:]))[0].shape == (1, 16000)
+    for tags in (b"LIST\0\x20\0\0" + b"x" * 0x2000, b"ID3\x03" + b"x" * 9000):  # which are not samples
+        assert read_audio(io.BytesIO(data + tags))[0].shape == (1, 16000)
+
+
+@pytest.mark.parametrize(
+    "text", ["ffconcat version 1.0\nfile {}\n", "#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{}\n"]
+)
+def test_a_playlist_opens_nothing(tmp_path, monkeypatch, text):
+    monkeypatch.chdir(tmp_path)
+    soundfile.write("private.wav", TONE, 8000)
+    (tmp_path / "list.m3u8").write_text(text.format("private.wav"))
+    with pytest.raises(AudioError, match="not audio"):
+        read_audio("list.m3u8")
+
+
+def test_channels_are_distinct_only_with_different_talkers():
+    one, other = speech("en")[:96000], speech("sw")[:96000]
+    cases = [([one, one], 1), ([one, -0.5 * one], 1), ([0 * one, one], 1), ([one, other], 2), ([one] * 6, 1)]
+    for channels, expected in cases:
+        with open_audio(np.array(channels), 16000) as audio:
+            assert len(distinct_channels(audio)) == expected
+
+
+def test_a_line_keeps_only_the_telephone_band():
+    noise = np.random.default_rng(0).normal(0, 0.1, 32000).astype("f4")
+    power = np.abs(np.fft.rfft(simulate_line(noise, 16000, np.random.default_rng(1)))) ** 2
+    assert len(power) == 16001
+    assert power[8400:].sum() < 1e-4 * power.sum()
+
+
+def test_raw_encodings_match_g711():
+    np.testing.assert_array_equal(decode_raw(b"\xff\x00\x80", "mulaw") * 32768, [0, -32124, 32124])
+    np.testing.assert_array_equal(decode_raw(b"\xd5\x2a", "alaw") * 32768, [8, -32256])
+    np.testing.assert_allclose(decode_raw(pcm(TONE), "s16le"), TONE, atol=1e-4)
+
+
+def test_folders_skip_strays_and_survive_loops(tmp_path):
+    for name in ("a.WAV", "._a.wav", ".DS_Store", "a.txt"):
+        (tmp_path / name).touch()
+    (tmp_path / "loop").symlink_to(tmp_path)
+    os.mkfifo(tmp_path / "pipe.wav")
+    assert list(audio_files(str(tmp_path))) == [str(tmp_path / "a.WAV")]
