@@ -11,8 +11,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import ulimi
-from ulimi import modelfile
 from ulimi.features.htk import read_config
+from ulimi.model import file as modelfile
 from ulimi.recipes import recipe_text
 from ulimi.server import audiosocket
 from ulimi.server.calls import CallRegistry
