@@ -23,6 +23,8 @@ class Clip:
     end: float | None = None
     call: str | None = None
     """What the clip was cut from, where that is not `path`."""
+    source: str | None = None
+    """The name of the collection that the clip comes from, where its list gives one."""
 
     @property
     def recording(self) -> str:

@@ -21,7 +21,8 @@ COLUMNS = {
     "start": ["start start_time"],
     "end": ["end end_time"],
     "status": ["status"],  # of `identify`
-    "source": ["source"],  # of `prepare`
+    "source": ["source"],  # a collection or, in a table that `prepare` wrote, a recording
+    "collection": ["corpus", "dataset"],
     "source_start": ["source_start"],
 }
 _NO_SPEAKER = {"", "-", "?", "n/a", "na", "nan", "none", "null", "unknown"}
@@ -88,6 +89,7 @@ def read_table(table: Path) -> Corpus:
                 int(channel[1]) if channel[1] else None,
                 *_span(row.get("start"), row.get("end"), where),
                 call=row.get("source") if "source_start" in row else None,
+                source=tidy(row.get("collection") or ("" if "source_start" in row else row.get("source", ""))) or None,
             )
         )
     if comma_times and all(map(_THOUSANDS.fullmatch, comma_times)):
