@@ -27,4 +27,14 @@ Device = Annotated[Literal["cpu", "cuda", "coreml", "directml"], Option(help="Wh
 Target = Annotated[float, Option(help="A live verdict is final at this probability.")]
 MaxSpeech = Annotated[float, Option(help="A live verdict is final after this many seconds of speech.")]
 Deadline = Annotated[float, Option(help="A live verdict is final after this many seconds of audio.")]
+MaxSilence = Annotated[
+    float, Option(metavar="SECONDS", help="A call that has had speech gets its final verdict after this much quiet.")
+]
+MinProbability = Annotated[
+    float, Option(min=0, max=1, metavar="P", help="Below this the status is uncertain; 0 always guesses.")
+]
+Effort = Annotated[
+    Literal["fast", "normal", "best"] | None,
+    Option(case_sensitive=False, help="How much the built-in model computes.  [default: normal]"),
+]
 TableOrJson = Annotated[Literal["table", "json"], Option("--format", case_sensitive=False)]

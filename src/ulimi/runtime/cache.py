@@ -26,6 +26,8 @@ from ulimi.runtime.files import atomic_path, can_write
 DEFAULT_GIGABYTES = 10.0
 _SWEEP_EVERY = 0.05  # of the cap, in bytes written; also the share that a sweep frees
 _IN_USE_SECONDS = 24 * 3600
+_MEMORY_BYTES = 200_000_000
+_PUBLIC_FOLDER, _PRIVATE_FOLDER, _PRIVATE_FILE = 0o755, 0o700, 0o600
 
 _lock = threading.Lock()
 # A sweep reads the whole folder. From a random start, short runs share that cost and do not each pay it.
@@ -38,30 +40,51 @@ def digest(*parts: object) -> str:
 
 
 def folder() -> Path:
-    """`ULIMI_CACHE`, or the user's cache folder."""
-    return _writable(os.environ.get("ULIMI_CACHE") or platformdirs.user_cache_dir("ulimi"))
+    """`ULIMI_CACHE`, or the user's cache folder. Other accounts can read its `encoders`, and never its arrays."""
+    return _open_folder(os.environ.get("ULIMI_CACHE") or platformdirs.user_cache_dir("ulimi"))
 
 
 @functools.cache
-def _writable(name: str) -> Path:
+def _open_folder(name: str) -> Path:
     """The folder `name`, or a temporary one where that is read-only, as a service account's home often is."""
     path = Path(name).absolute()
+    for public in (path, path / "encoders"):
+        with suppress(OSError):  # one that exists keeps the permissions that its owner gave it
+            public.mkdir(parents=True)
+            public.chmod(_PUBLIC_FOLDER)
     if can_write(path):
         return path
     scratch = Path(tempfile.mkdtemp(prefix="ulimi-"))
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-    if os.access(path / "encoders", os.R_OK):  # an image may have been built with its encoders in place
-        shutil.copytree(path / "encoders", scratch / "encoders", copy_function=os.symlink)
+    (scratch / "encoders").mkdir()
+    with suppress(OSError):  # an image may have been built with its encoders in place
+        for encoder in (path / "encoders").iterdir():
+            if encoder.suffix not in (".lock", ".part") and os.access(encoder, os.R_OK):
+                (scratch / "encoders" / encoder.name).symlink_to(encoder)
     return scratch
 
 
+@functools.cache
+def _arrays_folder(root: Path) -> Path:
+    """Where this account's arrays go. They are derived from the user's audio, so no other account may read them."""
+    path = root / "arrays"
+    try:
+        path.mkdir(_PRIVATE_FOLDER, parents=True, exist_ok=True)
+        path.chmod(_PRIVATE_FOLDER)
+    except PermissionError:  # the cache is shared, and another account owns that folder
+        path = root / f"arrays-{os.getuid()}"
+        path.mkdir(_PRIVATE_FOLDER, exist_ok=True)
+    return path
+
+
 def _entry(key: str) -> Path:
-    return folder() / "arrays" / key[:2] / key
+    return _arrays_folder(folder()) / key[:2] / key
 
 
 def get(key: str) -> Arrays | None:
-    path = _entry(key)
+    """The arrays stored under `key`, or None if they are missing or damaged."""
     try:
+        path = _entry(key)
         arrays = safetensors.numpy.load(path.read_bytes())
         os.utime(path)
     except (OSError, SafetensorError):
@@ -72,12 +95,17 @@ def get(key: str) -> Arrays | None:
 def put(key: str, arrays: Arrays) -> None:
     """Store `arrays`. On a full disk nothing is stored, and the work goes on."""
     data = safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
-    with suppress(UlimiError), atomic_path(_entry(key), durable=False) as scratch:
-        scratch.write_bytes(data)
+    with suppress(OSError, UlimiError):
+        path = _entry(key)
+        path.parent.mkdir(_PRIVATE_FOLDER, parents=True, exist_ok=True)
+        with atomic_path(path, durable=False) as scratch:
+            scratch.touch(_PRIVATE_FILE)
+            scratch.write_bytes(data)
     _note_written(len(data))
 
 
 def remember(key: str, compute: Callable[[], Arrays]) -> Arrays:
+    """The arrays stored under `key`, which are computed and stored first if need be."""
     arrays = get(key)
     if arrays is None:
         arrays = compute()
@@ -85,7 +113,7 @@ def remember(key: str, compute: Callable[[], Arrays]) -> Arrays:
     return arrays
 
 
-class _Recent:
+class _MemoryCache:
     """Single arrays under (kind, name). Some also stay in memory, so that a small corpus is read from disk once.
 
     Only another kind makes way for a new array: passes over a large corpus would push each out before its next use.
@@ -116,11 +144,11 @@ class _Recent:
                 self._bytes += rows.nbytes
 
 
-recent = _Recent(200_000_000)
+recent = _MemoryCache(_MEMORY_BYTES)
 
 
 def _chosen_cap() -> float | None:
-    """In bytes."""
+    """`ULIMI_CACHE_GB` in bytes, if it is set."""
     setting = os.environ.get("ULIMI_CACHE_GB")
     try:
         return float(setting) * 1e9 if setting else None
@@ -136,21 +164,22 @@ def _note_written(size: int) -> None:
         _share_until_sweep -= size / max(cap, 1)
         if _share_until_sweep < 0:
             _share_until_sweep = _SWEEP_EVERY
-            _sweep(cap * (1 - _SWEEP_EVERY), stretch=chosen is None)
+            with suppress(OSError):
+                _sweep(cap * (1 - _SWEEP_EVERY), spare_in_use=chosen is None)
 
 
-def _sweep(keep_bytes: float, *, stretch: bool) -> None:
+def _sweep(keep_bytes: float, *, spare_in_use: bool) -> None:
     """Delete the entries that were used longest ago.
 
-    With `stretch`, those in use may take half the disk's room: a job that outgrew the cache would compute all its
-    features again on every pass.
+    With `spare_in_use`, those in use may take half the disk's room: a job that outgrew the cache would compute all
+    its features again on every pass.
     """
     entries = []
-    for path in (folder() / "arrays").glob("??/*"):
+    for path in _arrays_folder(folder()).glob("??/*"):
         with suppress(OSError):  # another run may be sweeping too
             status = path.stat()
             entries.append((status.st_mtime, status.st_size, str(path)))
-    if stretch:
+    if spare_in_use:
         in_use = sum(size for used, size, _ in entries if used > time.time() - _IN_USE_SECONDS)
         room = shutil.disk_usage(folder()).free + sum(size for _, size, _ in entries)
         keep_bytes = max(keep_bytes, min(in_use, room / 2))
