@@ -1,15 +1,37 @@
-"""Labels are the user's own text. This file decides when two of them name one language."""
+"""Language labels, codes and names. Labels are the user's own text; this module says when two name one language.
 
+langcodes and language_data are imported inside the functions, so that a run which names no language never loads them.
+"""
+
+import difflib
 import functools
 import re
 import tomllib
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 
+from ulimi.common.errors import UsageError
+from ulimi.common.wording import listed
+
 _TAG = re.compile(r"[a-zA-Z]{2,3}([-_][a-zA-Z0-9]{2,8})*")
-_SAME = {"cmn": "zh", "swh": "sw", "nb": "no", "tl": "fil"}  # what corpora and Whisper use for one language
+_LATIN_ACCENTS = re.compile("[\u0300-\u036f]")
+_MISSPELLING_SIMILARITY = 0.7
+
+_SAME_LANGUAGE = {"nb": "no", "tl": "fil", "zlm": "ms"}
+"""Codes that corpora and Whisper use for one language, besides a macrolanguage and its dominant member."""
+_AKAN, _TWI = "ak", "tw"
+"""CLDR merges Akan with its members. Corpora tell Twi from Fante, so each keeps its code."""
+_UNSHARED_MACROLANGUAGES = {"ku", "ms", "no", "sh", "zh"}
+"""As a label of speech, each of these means one member: `zh` is Mandarin and does not cover Cantonese."""
+
+_EXTRA_NAMES = {"naija": "pcm", "nigerianpidginenglish": "pcm", "asantetwi": _TWI, "akuapemtwi": _TWI}
+"""Common names that language_data lacks, as `_name_key` writes them."""
+_BANTU_PREFIXES = ("chi", "ci", "ichi", "iki", "isi", "ki", "lu", "olu", "se", "shi", "si", "tshi", "xi")
+"""Noun-class prefixes that make a language's name from a stem: Xi-tsonga, Tshi-venda."""
+_WORDS_FOR_LANGUAGE = {"bahasa": "id", "afaan": "om"}
+"""First words that mean "language", with the language in which the rest of the name is written."""
 
 
 def tidy(label: str) -> str:
@@ -23,24 +45,80 @@ def fold(label: str) -> str:
     return tidy(label).casefold().replace(" ", "")
 
 
-@functools.lru_cache(maxsize=4096)
-def code_of(label: str) -> str | None:
-    """The current BCP 47 code for a code or an English name. None for any other text."""
-    import langcodes
+def _without_accents(name: str) -> str:
+    return unicodedata.normalize("NFC", _LATIN_ACCENTS.sub("", unicodedata.normalize("NFD", name)))
+
+
+def _name_key(name: str) -> str:
+    return fold(_without_accents(name))
+
+
+def _code_for_name(name: str, written_in: str) -> str | None:
+    """The code of the language whose whole name, in the language `written_in`, is `name`."""
     from language_data.names import code_to_names, name_to_code
 
-    label = tidy(label)
-    code = name_to_code("language", label, "en") if len(label) > 1 else None
+    code = name_to_code("language", name, written_in) if len(name) > 1 else None
     # The library also matches on a prefix, which would take "Swahili (coast)" for Swahili.
-    prefix_only = code and name_to_code("language", label[:-1], "en") == code
-    if code and prefix_only and fold(label) not in map(fold, code_to_names(code).values()):
-        code = None
-    if _TAG.fullmatch(label) and langcodes.tag_is_valid(label) and not (code and label.istitle()):
-        code = label
-    if code is None:
+    matched_by_prefix = code and name_to_code("language", name[:-1], written_in) == code
+    if matched_by_prefix and fold(name) not in map(fold, code_to_names(code).values()):
         return None
-    base, dash, rest = str(langcodes.Language.get(code)).partition("-")
-    return _SAME.get(base, base) + dash + rest
+    return code
+
+
+@functools.cache
+def _autonyms() -> dict[str, str]:
+    """Codes by the names that languages have in themselves. Names in third languages clash too often to be used."""
+    from language_data.name_data import CODE_TO_NAMES
+
+    codes = {
+        _name_key(name): code
+        for code, names in CODE_TO_NAMES.items()
+        for locale, name in names.items()
+        if locale.partition("-")[0] == code
+    }
+    return codes | _EXTRA_NAMES
+
+
+def _code_for_autonym(name: str) -> str | None:
+    """The code for a language's own name, typed with or without its accents."""
+    plain = _without_accents(name).casefold()
+    if code := _autonyms().get(_name_key(name)) or _code_for_name(plain, "en"):
+        return code
+    first_word, _, rest = plain.partition(" ")
+    if first_word in _WORDS_FOR_LANGUAGE:
+        return _code_for_name(rest, _WORDS_FOR_LANGUAGE[first_word])
+    for prefix in filter(plain.startswith, _BANTU_PREFIXES):
+        code = _code_for_name(plain.removeprefix(prefix).lstrip(" -"), "en")
+        if code and _families().get(code) == "Bantu":
+            return code
+    return None
+
+
+def _canonical(code: str) -> str:
+    """One form for equivalent tags: `pes_Arab` is `fa`, and `cmn_hans_cn` is `zh-CN`."""
+    import langcodes
+
+    tag = langcodes.Language.get(code)
+    if (macrolanguage := tag.prefer_macrolanguage()).language != _AKAN:
+        tag = macrolanguage
+    base, *subtags = str(tag).split("-")
+    base = _SAME_LANGUAGE.get(base, base)
+    if tag.script and tag.script == langcodes.Language.make(base, territory=tag.territory).maximize().script:
+        subtags.remove(tag.script)
+    return "-".join([base, *subtags])
+
+
+@functools.lru_cache(maxsize=4096)
+def code_of(label: str) -> str | None:
+    """The current BCP 47 code for a code, an English name or a language's own name. None for any other text."""
+    import langcodes
+
+    label = tidy(label)
+    is_tag = bool(_TAG.fullmatch(label)) and langcodes.tag_is_valid(label)
+    if is_tag and not label.istitle():  # `ga` is Irish, while `Ga` is the name of a language of Ghana
+        return _canonical(label)
+    code = _code_for_name(label, "en") or (label if is_tag else _code_for_autonym(label))
+    return _canonical(code) if code else None
 
 
 def base_code(label: str) -> str:
@@ -53,27 +131,60 @@ def name_of(label: str) -> str:
     import langcodes
 
     code = code_of(label)
-    return (
-        langcodes.Language.get(code).display_name() if code and _TAG.fullmatch(label) and not label.istitle() else label
-    )
+    if code and _TAG.fullmatch(label) and not label.istitle():
+        return langcodes.Language.get(code).display_name()
+    return label
 
 
 def identity(label: str) -> str:
-    """Equal for labels that name one language, such as `sw`, `SW` and `Swahili`."""
+    """Equal for labels that name one language, such as `sw`, `SW`, `swh_Latn`, `Swahili` and `Kiswahili`."""
     return fold(code_of(label) or label)
 
 
+def _fallback_codes(label: str) -> Iterator[str]:
+    """Codes that may stand in for `label`, nearest first: `sv` for `sv-SE`, and `ar` for Egyptian Arabic."""
+    from langcodes.data_dicts import MACROLANGUAGES
+
+    if base := base_code(label):
+        yield base
+    if base in MACROLANGUAGES and MACROLANGUAGES[base] not in _UNSHARED_MACROLANGUAGES:
+        yield MACROLANGUAGES[base]
+    if _AKAN in (base, MACROLANGUAGES.get(base)):  # most speech that is labelled Akan is Twi
+        yield _TWI
+
+
 def match(label: str, known: Sequence[str], *, variants: bool = True) -> str | None:
-    """The label in `known` that means `label`. With `variants`, sv-SE falls back on sv."""
+    """The label in `known` that means `label`. With `variants`, a dialect falls back on its language."""
     for key in (str, fold, identity):
-        if found := [candidate for candidate in known if key(candidate) == key(label)]:
+        wanted = key(label)
+        if found := [candidate for candidate in known if key(candidate) == wanted]:
             return found[0]
-    base, _, variant = (code_of(label) or "").partition("-")
-    return match(base, known) if variants and variant else None
+    for code in _fallback_codes(label) if variants else ():
+        if fallback := match(code, known, variants=False):
+            return fallback
+    return None
+
+
+def find_language(label: str, known: Sequence[str]) -> str:
+    """The label among a model's `known` ones that means `label`, or a UsageError that says what to do."""
+    label = label.strip()
+    if found := match(label, known):
+        return found
+    problem = f"the model has no language {label!r:.80}"
+    if code := code_of(label):
+        if variants := [each for each in known if base_code(each) == base_code(code)]:
+            raise UsageError(f"{problem}. Choose from its variants: {listed(variants)}")
+        if fold(name_of(code)) != fold(label):
+            problem += f" ({name_of(code)})"
+        raise UsageError(f"{problem}. Teach it with `ulimi add`, or choose from those that `ulimi info` lists")
+    spellings = {spelling.casefold(): spelling for each in known for spelling in (name_of(each), each)}
+    if close := difflib.get_close_matches(label[:80].casefold(), spellings, n=1, cutoff=_MISSPELLING_SIMILARITY):
+        raise UsageError(f"{problem}. Did you mean {spellings[close[0]]!r}?")
+    raise UsageError(f"{problem}. Choose from {', '.join(sorted(known))}")
 
 
 def unify(labels: Iterable[str]) -> dict[str, str]:
-    """One spelling for each language: its commonest."""
+    """For each label, the commonest spelling of its language."""
     chosen: dict[str, str] = {}
     spellings = {}
     for label, _ in sorted(Counter(labels).items(), key=lambda entry: (-entry[1], entry[0])):
@@ -89,4 +200,5 @@ def _families() -> dict[str, str]:
 
 
 def family_of(label: str) -> str | None:
-    return _families().get(base_code(label))
+    """The family that assets/families.toml gives a language or, failing that, its macrolanguage."""
+    return next((_families()[code] for code in _fallback_codes(label) if code in _families()), None)
