@@ -1,164 +1,174 @@
-"""Corpora that are lists: tables, Common Voice, Kaldi directories and NeMo manifests."""
+"""Corpora that are one list of clips: a table, one of Common Voice's lists, or a JSON manifest such as NeMo's."""
 
+import functools
 import json
-import math
 import os
 import re
 import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from ulimi.common.errors import CorpusError
-from ulimi.common.languages import tidy
-from ulimi.common.wording import counted
+from ulimi.audio.decode import open_audio
+from ulimi.common.errors import AudioError, CorpusError
+from ulimi.common.languages import identity, tidy
+from ulimi.common.wording import counted, listed
 from ulimi.corpus.clip import Clip, Corpus
-from ulimi.corpus.tables import SEPARATOR, read_rows, read_text
+from ulimi.corpus.columns import COLUMNS, unused_columns
+from ulimi.corpus.splits import split_named
+from ulimi.corpus.tables import Row, Table, find_column, is_missing, read_table, read_text
+from ulimi.corpus.times import TimeColumns
 
-COLUMNS = {
-    "path": ["path", "file file_name filename file_path filepath audio audio_path audio_filepath"],
-    "language": ["language lang", "label locale"],
-    "speaker": ["speaker speaker_id spk", "client_id"],
-    "channel": ["channel"],
-    "start": ["start start_time"],
-    "end": ["end end_time"],
-    "status": ["status"],  # of `identify`
-    "source": ["source"],  # a collection or, in a table that `prepare` wrote, a recording
-    "collection": ["corpus", "dataset"],
-    "source_start": ["source_start"],
-}
-_NO_SPEAKER = {"", "-", "?", "n/a", "na", "nan", "none", "null", "unknown"}
-_THOUSANDS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")  # or a decimal comma; another time in the table may settle which
-_ROUNDING_SECONDS = 0.05
+SPONTANEOUS_PREFIX = "ss-corpus-"
+"""Common Voice Spontaneous Speech names its list ss-corpus-<locale>.tsv."""
+_CHANNEL = re.compile(r"([0-9]{1,3})([.,]0+)?")
+_SAMPLE_RATE = re.compile(r"([1-9][0-9]{3,5})([.,]0+)?")
 
 
-def _locate(name: str, *folders: Path) -> Path:
-    """The file that `name` means: the first that exists, whichever system wrote the list."""
+def locate(name: str, folders: Sequence[Path]) -> Path:
+    """The file that `name` means: the first that exists in `folders`, whichever system wrote the list."""
     plain = name.replace("\\", "/")
     spellings = dict.fromkeys([name, plain, *(unicodedata.normalize(form, plain) for form in ("NFC", "NFD"))])
     paths = (folder / spelling for folder in folders for spelling in spellings)
     return next((path for path in paths if os.path.exists(path)), folders[0] / plain)  # noqa: PTH110
 
 
-def _seconds(value: object, where: str) -> float | None:
-    """A time in seconds or as h:mm:ss, with a decimal point or comma."""
-    if value in (None, ""):
+def parse_speaker(text: str) -> str | None:
+    return None if is_missing(tidy(text)) else tidy(text)
+
+
+def parse_channel(text: str, where: str) -> int | None:
+    """A channel's number from 0; None for every channel, which Kaldi writes as -1."""
+    if is_missing(text) or text == "-1":
         return None
-    try:
-        parts = [float(part) for part in str(value).replace(",", ".").split(":")]
-    except ValueError:
-        parts = [math.nan]
-    if len(parts) > 3 or not all(abs(part) < 1e9 for part in parts):
-        raise CorpusError(f"{where}: {value!r} is not a time. Give seconds")
-    return sum(part * 60**power for power, part in enumerate(reversed(parts)))
+    if not (channel := _CHANNEL.fullmatch(text)):
+        raise CorpusError(f"{where}: {text!r:.60} is not a channel. Give 0 for left and 1 for right")
+    return int(channel[1])
 
 
-def _span(start: object, end: object, where: str) -> tuple[float, float | None]:
-    first, last = _seconds(start, where) or 0.0, _seconds(end, where)
-    last = None if last == -1 else last
-    if first < 0 or (last is not None and last <= first):
-        raise CorpusError(f"{where}: it runs from {first:g} s to {end} s. Give a start of 0 or more and a later end")
-    return first, last
+class _ClipReader:
+    """Turns the rows of one table into clips.
 
+    Paths are relative to one of `folders`. `locale` is the language of a table that has no column for it.
+    """
 
-def _speaker(text: str) -> str | None:
-    return None if tidy(text).casefold() in _NO_SPEAKER else tidy(text)
-
-
-def read_table(table: Path) -> Corpus:
-    """Any table. One beside a folder of `clips` is Common Voice's, and old releases have no locale column."""
-    common_voice = (table.parent / "clips").is_dir() and table.suffix == ".tsv"
-    corpus, unlabelled, locale = Corpus([]), 0, table.resolve().parent.name
-    comma_times: dict[str, str] = {}
-    for where, row in read_rows(table, COLUMNS, ["path", "speaker"] if _lacks_locale(table) else ["path", "language"]):
-        language = tidy(row.get("language", locale))
-        if row[SEPARATOR] != ";":  # which spreadsheets use just where the comma is a decimal mark
-            comma_times |= {time: where for name in ("start", "end") if "," in (time := row.get(name, ""))}
-        if not language and row.get("status"):
-            unlabelled += 1
-            continue
-        if not (row["path"] and language):
-            raise CorpusError(f"{where} has no {'language' if row['path'] else 'path'}. Fill it in or delete the row")
-        if not (channel := re.fullmatch(r"([0-9]{1,3})([.,]0+)?|", row.get("channel", ""))):
-            raise CorpusError(f"{where}: {row['channel']!r} is not a channel. Give 0 for left and 1 for right")
+    def __init__(self, table: Table, folders: Sequence[Path], times: TimeColumns, locale: str = "") -> None:
+        self._table, self._times, self._locale = table, times, locale
+        self._columns = {name: find_column(table.header, spellings) for name, spellings in COLUMNS.items()}
         # `identify` echoes paths as they were typed, so its table may be relative to the working folder.
-        folders = [table.parent, *[table.parent / "clips"] * common_voice, *[Path()] * ("status" in row)]
-        corpus.clips.append(
-            Clip(
-                _locate(row["path"], *folders),
-                language,
-                _speaker(row.get("speaker", "")),
-                int(channel[1]) if channel[1] else None,
-                *_span(row.get("start"), row.get("end"), where),
-                call=row.get("source") if "source_start" in row else None,
-                source=tidy(row.get("collection") or ("" if "source_start" in row else row.get("source", ""))) or None,
-            )
+        self._folders = [*folders, Path()] if self._columns["status"] else folders
+        self._file_rates: dict[Path, int] = {}
+
+    def read(self) -> Corpus:
+        # `identify` leaves the language empty where it has no answer.
+        rows = [row for row in self._table.rows if self._cell(row, "language") or not self._cell(row, "status")]
+        corpus = Corpus([self._clip(row) for row in rows])
+        if unlabelled := len(self._table.rows) - len(rows):
+            corpus.notes.append(f"{self._table.path}: left out {counted(unlabelled, 'row')} with no language")
+        used = self._times.positions.union(*self._columns.values())
+        if unused := unused_columns(self._table, used):
+            self._refuse_unread_times(rows, corpus.clips, unused)
+            corpus.notes.append(f"{self._table.path}: no use is made of {self._headings(unused)}")
+        return corpus
+
+    def _cell(self, row: Row, name: str) -> str:
+        return self._table.cell(row, self._columns[name], name)
+
+    def _headings(self, positions: Sequence[int]) -> str:
+        names = listed([f"{self._table.header[position]!r:.60}" for position in positions])
+        return f"the column{'s' if len(positions) > 1 else ''} {names}"
+
+    def _clip(self, row: Row) -> Clip:
+        where, name = self._table.where(row), self._cell(row, "path")
+        language = tidy(self._cell(row, "language")) if self._columns["language"] else self._locale
+        if not (name and language):
+            raise CorpusError(f"{where} has no {'language' if name else 'path'}. Fill it in or delete the row")
+        path = locate(name, self._folders)
+        start, end = self._times.span(row, functools.partial(self._sample_rate, row, path))
+        source = self._cell(row, "source")
+        call, collection = (source, "") if self._columns["source_start"] else ("", source)
+        return Clip(
+            path,
+            language,
+            speaker=parse_speaker(self._cell(row, "speaker")),
+            channel=parse_channel(self._cell(row, "channel"), where),
+            start=start,
+            end=end,
+            call=call or None,
+            source=tidy(self._cell(row, "collection") or collection) or None,
+            split=split_named(self._cell(row, "split")),
         )
-    if comma_times and all(map(_THOUSANDS.fullmatch, comma_times)):
-        time, where = next(iter(comma_times.items()))
-        readings = f"{time.replace(',', '.')} s or {time.replace(',', '')} s"
-        raise CorpusError(f"{where}: the time {time} could be {readings}. Write one of those")
-    if unlabelled:
-        corpus.notes.append(f"{table}: left out {counted(unlabelled, 'row')} with no language")
-    return corpus
+
+    def _sample_rate(self, row: Row, path: Path) -> int:
+        """In Hz: the row's own or, without one, its file's."""
+        where = self._table.where(row)
+        if not is_missing(stated := self._cell(row, "sample_rate")):
+            if not (rate := _SAMPLE_RATE.fullmatch(stated)):
+                raise CorpusError(f"{where}: {stated!r:.60} is not a sample rate. Give it in Hz, such as 16000")
+            return int(rate[1])
+        if path not in self._file_rates:
+            try:
+                with open_audio(path) as audio:
+                    self._file_rates[path] = audio.rate
+            except AudioError as error:
+                raise CorpusError(f"{where}: times in samples need the file's rate. {error}") from error
+        return self._file_rates[path]
+
+    def _refuse_unread_times(self, rows: Sequence[Row], clips: Sequence[Clip], unused: Sequence[int]) -> None:
+        """Rows that give the same audio two languages, and differ in a number that was not read, mean parts of it."""
+        first_rows: dict[object, tuple[Row, Clip]] = {}
+        for row, clip in zip(rows, clips, strict=True):
+            first_row, first_clip = first_rows.setdefault(clip.extent, (row, clip))
+            if clip.language == first_clip.language or identity(clip.language) == identity(first_clip.language):
+                continue
+            differing = [position for position in unused if row.cells[position] != first_row.cells[position]]
+            if numeric := [position for position in differing if row.cells[position][:1].isdigit()]:
+                raise CorpusError(
+                    f"{self._table.where(row)} gives the audio of line {first_row.line} a second language, and no use "
+                    f"is made of {self._headings(numeric)}. Name the columns that divide a file start, end or channel"
+                )
 
 
-def _lacks_locale(table: Path) -> bool:
-    if not (table.parent / "clips").is_dir():
-        return False
-    header = read_text(table).partition("\n")[0].split("\t")
-    return "client_id" in header and not {*header} & {*" ".join(COLUMNS["language"]).split()}
+def read_clip_table(path: Path) -> Corpus:
+    """A CSV or TSV list. Common Voice keeps the audio in a folder beside it, and may give no language column."""
+    folders, locale = [path.parent], ""
+    if path.name.startswith(SPONTANEOUS_PREFIX):
+        folders, locale = [path.parent / "audios", path.parent], path.stem.removeprefix(SPONTANEOUS_PREFIX)
+    elif (path.parent / "clips").is_dir() and path.suffix == ".tsv":
+        folders, locale = [path.parent, path.parent / "clips"], path.resolve().parent.name
+    is_common_voice = locale and "client_id" in read_text(path).partition("\n")[0]
+    required = ["path"] if is_common_voice else ["path", "language"]
+    table = read_table(path, {name: COLUMNS[name] for name in required})
+    if is_common_voice:
+        table = _without_column(table, "duration_ms")  # the length of the whole file
+    return _ClipReader(table, folders, TimeColumns(table), tidy(locale)).read()
 
 
-def _kaldi_map(path: Path) -> dict[str, str]:
-    entries: dict[str, str] = {}
+def _without_column(table: Table, heading: str) -> Table:
+    return replace(table, header=["" if each == heading else each for each in table.header])
+
+
+def _manifest_entries(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each line's number, and its values as text."""
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        fields = line.strip().split(maxsplit=1)
-        if fields and (len(fields) < 2 or entries.setdefault(fields[0], fields[1]) != fields[1]):
-            raise CorpusError(f"{path}, line {number}: each line needs an id of its own and a value. Correct it")
-    return entries
-
-
-def read_kaldi(folder: Path) -> Corpus:
-    recordings, languages = _kaldi_map(folder / "wav.scp"), _kaldi_map(folder / "utt2lang")
-    speakers = _kaldi_map(folder / "utt2spk") if (folder / "utt2spk").exists() else {}
-    if commands := [name for name, path in recordings.items() if path.endswith("|")]:
-        raise CorpusError(
-            f"{folder / 'wav.scp'}: the entry for {commands[0]} is a shell command, which Ulimi never runs. "
-            "List the audio files themselves; any format will do"
-        )
-    segmented = (folder / "segments").exists()
-    segments = _kaldi_map(folder / "segments") if segmented else {name: f"{name} 0 -1" for name in recordings}
-    clips = []
-    for utterance, segment in segments.items():
-        where, fields = f"{folder}, utterance {utterance}", segment.split()
-        if len(fields) != 3 or fields[0] not in recordings:
-            raise CorpusError(f"{where}: its segment needs a recording from wav.scp, a start and an end. Correct it")
-        if not tidy(languages.get(utterance, "")):
-            raise CorpusError(f"{where} has no language. Add it to utt2lang")
-        speaker = speakers.get(utterance, utterance)
-        # Kaldi's paths are relative to where its scripts run, which is usually above data/NAME.
-        path = _locate(recordings[fields[0]], folder, Path(), folder / "..", folder / "../..")
-        speaker_or_none = None if speaker == utterance else _speaker(speaker)
-        clips.append(Clip(path, tidy(languages[utterance]), speaker_or_none, None, *_span(fields[1], fields[2], where)))
-    return Corpus(clips)
-
-
-def read_nemo(manifest: Path) -> Corpus:
-    clips = []
-    for number, line in enumerate(read_text(manifest).split("\n"), 1):
-        if not line.strip():
+        if not (line := line.strip("\ufeff \t")):
             continue
-        where = f"{manifest}, line {number}"
         try:
-            entry = {key.casefold(): value for key, value in json.loads(line).items() if value is not None}
-            name = str(entry.get("audio_filepath") or entry["file_name"])
-            language = tidy(str(entry["language"] if "language" in entry else entry["label"]))
-        except (ValueError, KeyError, AttributeError, RecursionError) as error:
-            raise CorpusError(f"{where} is not a JSON object with audio_filepath and label. Correct it") from error
-        if not language:
-            raise CorpusError(f"{where} has an empty label. Fill it in or delete the line")
-        start, duration = _seconds(entry.get("offset"), where), _seconds(entry.get("duration"), where)
-        # With no offset, the duration is usually the whole file's, rounded.
-        end = None if not duration else duration + (_ROUNDING_SECONDS if start is None else start)
-        speaker = _speaker(str(entry.get("speaker", entry.get("speaker_id", ""))))
-        clips.append(Clip(_locate(name, manifest.parent, Path()), language, speaker, None, *_span(start, end, where)))
-    return Corpus(clips)
+            entry = json.loads(line)
+            yield number, {key: str(value).strip() for key, value in entry.items() if value is not None}
+        except (ValueError, AttributeError, RecursionError) as error:
+            raise CorpusError(f"{path}, line {number} is not a JSON object. Write one on each line") from error
+
+
+def read_manifest(path: Path) -> Corpus:
+    """JSON Lines, whose keys are read as a table's headings are. Lines need not all have the same keys."""
+    rows_by_keys: dict[tuple[str, ...], list[Row]] = {}
+    for number, entry in _manifest_entries(path):
+        rows_by_keys.setdefault(tuple(entry), []).append(Row(number, list(entry.values())))
+    parts = []
+    for keys, rows in rows_by_keys.items():
+        table = Table(path, list(keys), rows)
+        if not all(find_column(keys, COLUMNS[name]) for name in ("path", "language")):
+            raise CorpusError(f"{table.where(rows[0])} is not a JSON object with audio_filepath and label. Correct it")
+        parts.append(_ClipReader(table, [path.parent, Path()], TimeColumns(table, lone_duration=True)).read())
+    return Corpus.join(parts)

@@ -21,7 +21,8 @@ from ulimi.common.wording import counted, listed
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.folds import divide, linked
 from ulimi.corpus.index import ClipIndex, index_clips
-from ulimi.corpus.layouts import SETS, CorpusSource, LabelMap, read_corpus, source_paths
+from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus, source_paths
+from ulimi.corpus.splits import SPLITS
 from ulimi.runtime import cache
 from ulimi.runtime.executor import open_executor
 from ulimi.runtime.files import atomic_path, claim_folder, file_name, write_table
@@ -83,10 +84,10 @@ class Prepared:
     def table(self) -> list[list[object]]:
         """Thesis tables 3.5 and 3.6 in one, with a header and a total."""
         header: list[object] = ["language", "files", "hours", "mean s", "sd s"]
-        rows = [header + [f"{name} {column}" for name in SETS for column in ("files", "hours")]]
+        rows = [header + [f"{name} {column}" for name in SPLITS for column in ("files", "hours")]]
         languages = sorted({cut.source.language for cuts in self.sets.values() for cut in cuts})
         for language in [*languages, None]:
-            parts = [[c.seconds for c in self.sets[name] if language in (None, c.source.language)] for name in SETS]
+            parts = [[c.seconds for c in self.sets[name] if language in (None, c.source.language)] for name in SPLITS]
             lengths = np.concatenate(parts)
             row: list[object] = [language or "all", len(lengths), f"{lengths.sum() / 3600:.3f}"]
             row += [f"{lengths.mean():.1f}", f"{lengths.std():.1f}"]
@@ -156,9 +157,9 @@ def _divide(indexes: list[ClipIndex], plans: list[list[Cut]]) -> tuple[dict[str,
         for cut in cuts:
             size[cut.source.language] += round(cut.seconds * 1000) + 1
     parts, undivided = divide(sizes)
-    sets: dict[str, list[Cut]] = {name: [] for name in SETS}
+    sets: dict[str, list[Cut]] = {name: [] for name in SPLITS}
     for part, cuts in zip(parts, units.values(), strict=True):
-        sets[SETS[part]] += cuts
+        sets[SPLITS[part]] += cuts
     return sets, undivided
 
 
@@ -176,7 +177,7 @@ def prepare(
         raise UsageError(
             f"{folder} is inside the corpus {inside[0]}, which must not change. Choose a folder outside it"
         )
-    read = read_corpus(paths or corpus, label_map)
+    read = read_corpus(paths or corpus, label_map, split="all")
     with open_executor(jobs) as executor:
         indexes = index_clips(read.clips, cutting.speech, executor)
         plans, errors = _plan(indexes, cutting), [each.error for each in indexes if each.error]

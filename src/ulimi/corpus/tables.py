@@ -1,4 +1,4 @@
-"""CSV and TSV files, as spreadsheets really save them."""
+"""CSV and TSV files, as people and spreadsheets save them."""
 
 import csv
 import io
@@ -6,116 +6,176 @@ import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from ulimi.common.errors import CorpusError
 from ulimi.runtime.files import plain_cell
 
-Columns = Mapping[str, Sequence[str]]
-"""For each column that is wanted, the headers that mean it: tiers of space-separated names, best first."""
+Spellings = Sequence[str]
+"""The headings that mean one column: tiers of space-separated names, best first."""
 
-SEPARATOR = "separator"
 MAX_BYTES = 2_000_000_000
 _SEPARATORS = "\t,;|"
-_TITLE_LINES = 30  # the header is looked for this far down
+_MAX_TITLE_LINES = 30  # the header is looked for this far down
+_MAX_HEADER_CHARACTERS = 100_000
+_MAX_HEADING_CHARACTERS = 40
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+_MISSING_VALUES = {"", "-", "?", "n/a", "#n/a", "na", "nan", "none", "null", "unknown"}
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    """Where it starts in its file, from 1."""
+    cells: list[str]
+    """One for each heading, with no spaces around it."""
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: list[str]
+    rows: list[Row]
+    separator: str = ","
+
+    def where(self, row: Row) -> str:
+        """A row's file and line, for messages."""
+        return f"{self.path}, line {row.line}"
+
+    def cell(self, row: Row, column: Sequence[int], meaning: str) -> str:
+        """A row's value at the positions that `find_column` gave, which must agree. Empty if there are none."""
+        if len({row.cells[position] for position in column}) > 1:
+            raise self.ambiguous(row, column, meaning)
+        return row.cells[column[0]] if column else ""
+
+    def ambiguous(self, row: Row, column: Sequence[int], meaning: str) -> CorpusError:
+        names = " and ".join(repr(self.header[position]) for position in column)
+        return CorpusError(
+            f"{self.where(row)}: the columns {names} could each be the {meaning}, and differ. Rename one"
+        )
 
 
 def read_text(path: Path) -> str:
+    """A list's text, decoded by its byte-order mark or as UTF-8, with Unix line endings."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise CorpusError(f"{path} is over {MAX_BYTES // 10**9} GB. Divide it into several lists")
         data = path.read_bytes()
-        return re.sub(r"\r+\n?", "\n", data.decode(json.detect_encoding(data)))  # by its byte-order mark, or UTF-8
+        return re.sub(r"\r+\n?", "\n", data.decode(json.detect_encoding(data)))
     except OSError as error:
         raise CorpusError(f"cannot read {path}: {error.strerror}. Check the path") from error
     except UnicodeError as error:
         raise CorpusError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'") from error
 
 
-def _heading(cell: str) -> str:
-    return re.sub(r"[\s_-]+", "_", cell.strip("\ufeff#\"' \xa0\t").casefold())
+def is_missing(cell: str) -> bool:
+    """Whether a cell is empty, or holds what people, R and pandas write for no value."""
+    return cell.casefold() in _MISSING_VALUES
 
 
-def _places(header: list[str], columns: Columns) -> dict[str, list[int]]:
-    """Where each wanted column is. Several places mean several equally good headers."""
-    names = [_heading(cell) for cell in header]
-    places = {}
-    for column, tiers in columns.items():
-        for tier in tiers:
-            if found := [place for place, name in enumerate(names) if name in tier.split()]:
-                places[column] = found
-                break
-    return places
+def heading_key(heading: str) -> str:
+    """Equal for `Speaker ID`, `speaker_id` and `speakerId`."""
+    return _NOT_ALPHANUMERIC.sub("", heading.casefold())
 
 
-def _split(text: str, separator: str, *, quoted: bool = True) -> Iterator[tuple[int, list[str]]]:
-    """Each row, with the number of its first line."""
+def _heading_keys(tier: str) -> set[str]:
+    return {heading_key(name) for name in tier.split()}
+
+
+def find_column(header: Sequence[str], spellings: Spellings) -> list[int]:
+    """The positions of the headings in the best tier that `header` has. Several are equally good."""
+    keys = [heading_key(heading) for heading in header]
+    for tier in map(_heading_keys, spellings):
+        if positions := [position for position, key in enumerate(keys) if key in tier]:
+            return positions
+    return []
+
+
+def _split_rows(text: str, separator: str, first_line: int = 1, *, quoted: bool = True) -> Iterator[Row]:
     reader = csv.reader(
         io.StringIO(text),
         delimiter=separator,
         skipinitialspace=True,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
     )
-    line = 1
+    line = first_line
     for cells in reader:
-        yield line, cells
-        line = reader.line_num + 1
+        yield Row(line, [plain_cell(cell.strip()) for cell in cells])
+        line = first_line + reader.line_num
 
 
-def _rows(path: Path, text: str, separator: str, width: int, first_line: int) -> list[tuple[int, list[str]]]:
+def _body_rows(table: Table, text: str, first_line: int) -> list[Row]:
     """A quote that never closes swallows the rows after it. Between tabs, as in Common Voice, it is only text."""
+
+    def holds_rows(cell: str) -> bool:
+        return "\n" in cell and cell.count(table.separator) >= len(table.header) - 1
+
     problem = "a quote is never closed"
     try:
-        rows = list(_split(text, separator))
-        unclosed = [n for n, cells in rows if any("\n" in c and c.count(separator) >= width - 1 for c in cells)]
-        if not unclosed:
+        rows = list(_split_rows(text, table.separator, first_line))
+        unclosed = next((row for row in rows if any(map(holds_rows, row.cells))), None)
+        if unclosed is None:
             return rows
-        problem += f" on line {first_line + unclosed[0]}"
+        problem += f" on line {unclosed.line}"
     except csv.Error:
         pass
-    if separator != "\t":
-        raise CorpusError(f"{path}: {problem}. Close it or remove it")
-    return list(_split(text, separator, quoted=False))
+    if table.separator != "\t":
+        raise CorpusError(f"{table.path}: {problem}. Close it or remove it")
+    return list(_split_rows(text, table.separator, first_line, quoted=False))
 
 
-def read_rows(path: Path, columns: Columns, required: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row's place, for messages, and its cells by the names in `columns`, with the table's SEPARATOR."""
-    lines = read_text(path).split("\n", _TITLE_LINES)
+def _without_trailing_blanks(cells: Sequence[str]) -> list[str]:
+    return list(itertools.dropwhile(lambda cell: not cell, reversed(cells)))[::-1]
+
+
+def read_table(path: Path, required: Mapping[str, Spellings]) -> Table:
+    """The table under the first line that has a heading for each `required` column. Blank rows are left out."""
+    required_keys = [_heading_keys(" ".join(spellings)) for spellings in required.values()]
+
+    def is_header(cells: Sequence[str]) -> bool:
+        keys = {heading_key(cell) for cell in cells if len(cell) <= _MAX_HEADING_CHARACTERS}
+        return all(keys & wanted for wanted in required_keys)
+
+    lines = read_text(path).split("\n", _MAX_TITLE_LINES)
     try:
-        for (number, line), separator in itertools.product(enumerate(lines[:_TITLE_LINES], 1), _SEPARATORS):
-            header = next(_split(line[:100_000], separator), (0, []))[1]
-            places = _places(header, columns)
-            if places.keys() >= set(required):
-                rows = _rows(path, "\n".join(lines[number:]), separator, len(header), number)
+        for (number, line), separator in itertools.product(enumerate(lines[:_MAX_TITLE_LINES], 1), _SEPARATORS):
+            header = next(_split_rows(line[:_MAX_HEADER_CHARACTERS], separator), Row(number, [])).cells
+            if is_header(header):
+                table = Table(path, header, [], separator)
+                rows = _body_rows(table, "\n".join(lines[number:]), number + 1)
                 break
         else:
-            wanted = " and ".join(
-                f"a {name} column ({', '.join(' '.join(columns[name]).split())})" for name in required
-            )
-            raise CorpusError(f"{path} has no header row with {wanted}. Add one")
+            wanted = (f"a {name} column ({', '.join(' '.join(each).split()[:4])})" for name, each in required.items())
+            raise CorpusError(f"{path} has no header row with {' and '.join(wanted)}. Add one")
     except csv.Error as error:
         raise CorpusError(f"{path} is not a table ({error}). Save it as CSV or TSV") from error
 
-    for offset, raw in rows:
-        where, cells = f"{path}, line {number + offset}", [plain_cell(cell.strip()) for cell in raw]
-        if not any(cells) or _places(cells, {name: columns[name] for name in required}).keys() >= set(required):
-            continue  # an empty row, or the header again where two lists were joined
-        if any(cells[len(header) :]):
-            raise CorpusError(f"{where} has more cells than the header. Put quotes around a cell with {separator!r}")
-        cells += [""] * (len(header) - len(cells))
-        for column, found in places.items():
-            if len({cells[place] for place in found}) > 1:
-                names = " and ".join(repr(header[place]) for place in found)
-                raise CorpusError(f"{where}: the columns {names} could each be the {column}, and differ. Rename one")
-        yield where, {column: cells[found[0]] for column, found in places.items()} | {SEPARATOR: separator}
+    header_keys = _without_trailing_blanks([heading_key(heading) for heading in header])
+    for row in rows:
+        keys = [heading_key(cell) for cell in row.cells] if is_header(row.cells) else []
+        if any(key and key in header_keys for key in keys):  # where two lists were joined
+            if _without_trailing_blanks(keys) != header_keys:
+                raise CorpusError(f"{table.where(row)} is a second header, with other columns. Keep the lists apart")
+        elif any(row.cells[len(header) :]):
+            raise CorpusError(
+                f"{table.where(row)} has more cells than the header. Put quotes around a cell with {separator!r}"
+            )
+        elif any(row.cells):
+            padding = [""] * (len(header) - len(row.cells))
+            table.rows.append(Row(row.line, row.cells[: len(header)] + padding))
+    return table
 
 
-def read_pairs(path: Path, key: tuple[str, str], value: tuple[str, str]) -> dict[str, str]:
-    """A table of two columns, such as a label map. Each is a name and the headers that mean it."""
+def read_pairs(path: Path, columns: Mapping[str, Spellings]) -> dict[str, str]:
+    """A table of two columns, such as a label map: the values of the second by those of the first."""
+    table = read_table(path, columns)
+    positions = {name: find_column(table.header, spellings) for name, spellings in columns.items()}
     pairs: dict[str, str] = {}
-    for where, row in read_rows(path, {key[0]: [key[1]], value[0]: [value[1]]}, [key[0], value[0]]):
-        if not (row[key[0]] and row[value[0]]):
-            raise CorpusError(f"{where} has an empty cell. Fill it in or delete the row")
-        if pairs.setdefault(row[key[0]], row[value[0]]) != row[value[0]]:
-            raise CorpusError(f"{where} gives {row[key[0]]!r} a second {value[0]}. Keep one")
+    for row in table.rows:
+        key, value = (table.cell(row, column, name) for name, column in positions.items())
+        if not (key and value):
+            raise CorpusError(f"{table.where(row)} has an empty cell. Fill it in or delete the row")
+        if pairs.setdefault(key, value) != value:
+            raise CorpusError(f"{table.where(row)} gives {key!r} a second value. Keep one")
     return pairs

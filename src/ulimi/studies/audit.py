@@ -117,7 +117,7 @@ def audit(
 ) -> Audit:
     """Every check on a corpus. `recipe` is cross-validated to find the mislabelled clips."""
     chosen = load_recipe(recipe, {"calibration_seconds": 1e12, "folds": _FOLDS, "telephone": False})
-    read = read_corpus(corpus, label_map)
+    read = read_corpus(corpus, label_map, split="all")
     with open_executor(jobs) as executor:
         indexes = index_clips(read.clips, chosen.speech, executor)
         spoken, findings, notes = [each for each in indexes if each.windows], cheap_checks(indexes), list(read.notes)

@@ -106,7 +106,7 @@ def experiment(
         if table.name in (only or names)
         for cell in table.cells(chosen.settings)
     ]
-    corpora = read_corpus(train, label_map), read_corpus(test, label_map)
+    corpora = read_corpus(train, label_map), read_corpus(test, label_map, split="test")
     require_languages(corpora[0])
     claim_folder(folder, cache.digest("experiment", Path(plan).stem))
     outcomes: dict[str, list[tuple[Cell, Outcome]]] = {}

@@ -18,9 +18,9 @@ from ulimi.audio.resample import WIDE_RATE
 from ulimi.common.errors import UsageError
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
-from ulimi.decision.candidates import Languages
 from ulimi.evaluation import metrics
 from ulimi.evaluation.figures import NO_ANSWER, Evaluation
+from ulimi.inference.options import Languages
 from ulimi.model.model import Model
 from ulimi.runtime.files import check_writable, write_text
 from ulimi.studies.comparison import compare
@@ -115,7 +115,7 @@ def report(
         raise UsageError(f"the report {path} must end in .html, so that it replaces no other kind of file")
     check_writable(path)
     families_of([], families)  # a bad table should fail before the long work
-    read = read_corpus(corpus, label_map)
+    read = read_corpus(corpus, label_map, split="test")
 
     def evaluate(model: Model, limit: float | None) -> Evaluation:
         return model.evaluate(read, languages=languages, seconds=limit, include_seen=include_seen, jobs=jobs)

@@ -1,0 +1,61 @@
+"""What the columns of a corpus list mean, and which of the others a user should be told about."""
+
+import re
+from collections.abc import Collection
+
+from ulimi.corpus.tables import Spellings, Table, heading_key
+
+COLUMNS: dict[str, Spellings] = {
+    "path": [
+        "path",
+        "file file_name audio file_path audio_path audio_filepath",
+        "audio_file audio_filename wav wav_path wav_file wav_filename wav_filepath relative_path sound_file",
+        "recording clip",
+    ],
+    "language": [
+        "language lang",
+        "language_code lang_code",
+        "label locale",
+        "language_name language_label source_lang",
+        "language_id lang_id",
+    ],
+    "speaker": [
+        "speaker speaker_id spk",
+        "client_id",
+        "spk_id spkr spkr_id speaker_code speaker_label speaker_no speaker_number talker talker_id",
+        "speaker_name spk_name talker_name",
+        "participant participant_id reader reader_id voice voice_id",
+    ],
+    "channel": ["channel", "channel_id channel_index channel_no channel_number channel_selector chan ch"],
+    "split": ["split", "set subset partition"],
+    "sample_rate": ["sample_rate sampling_rate", "sr"],
+    "collection": ["corpus", "dataset"],
+    "source": ["source"],  # a collection or, in a list that `prepare` wrote, the recording that was cut
+    "source_start": ["source_start"],  # marks a list that `prepare` wrote
+    "status": ["status"],  # marks a list that `identify` or `check` wrote
+}
+"""The time columns are in `times`."""
+
+_DESCRIPTIVE = re.compile(
+    # Written by Ulimi
+    "name|probability|unknownprobability|(speech)?seconds|top|message|verdict|sourceend|sourcechannel"
+    # Row numbers and identifiers
+    "|(row|utt|utterance|audio|clip|segment|sample|file)?(id|idx|index|no)|unnamed[0-9]*|key"
+    # What is said
+    "|.*(sentence|text|transcript|translation|prompt|words|tokens).*"
+    # Remarks, and facts about the speaker or the file
+    "|notes?|comments?|remarks?|description|title|url|licen[cs]e|(recording)?date|age|gender|sex|accents?|variant"
+    "|segment|.*votes|charpersec|qualitytags|(num|n)?channels|(num|n)samples|format|codec|(wav)?(file)?size"
+)
+
+
+def unused_columns(table: Table, used: Collection[int]) -> list[int]:
+    """The positions of the columns that hold something, are not `used`, and are not known to be mere description."""
+    return [
+        position
+        for position, key in enumerate(map(heading_key, table.header))
+        if key
+        and position not in used
+        and not _DESCRIPTIVE.fullmatch(key)
+        and any(row.cells[position] for row in table.rows)
+    ]
