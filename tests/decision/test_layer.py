@@ -68,16 +68,17 @@ def test_the_back_end_removes_an_offset_and_unknown_keeps_its_rate(rng):
     trials = Trials(opinions, useful[:, None], seconds, truth, np.arange(4000) // 4 % 3, everything)
     decision, logs = fit_decision(trials, everything, backend=True, refused=0.05)
     assert np.mean(logs.argmax(axis=1) == truth) > np.mean(useful.argmax(axis=1) == truth) - 0.02
-    assert np.mean(decision.weigh(opinions, trials.cues, seconds)[1] < 0) == pytest.approx(0.05, abs=0.01)
+    assert np.mean(decision.apply(opinions, trials.rejection_features, seconds)[1] < 0) == pytest.approx(0.05, abs=0.01)
     strangers = rng.normal(size=(500, 1, 4))
-    assert np.mean(decision.weigh(strangers + np.array([5, 0, 0, 0]), strangers, np.full(500, 12.0))[1] < 0) > 0.6
+    assert np.mean(decision.apply(strangers + np.array([5, 0, 0, 0]), strangers, np.full(500, 12.0))[1] < 0) > 0.6
 
 
 def test_a_stranger_is_unknown_before_renormalising():
     known, logs = ["en", "fr", "sw"], np.log([0.02, 0.97, 0.01])
-    narrowed, odds = Candidates.choose(known, "Swahili, EN", None, False).narrow(logs, np.array(5.0))
-    np.testing.assert_allclose(np.exp(narrowed), [2 / 3, 1 / 3])
-    assert odds < 0 < Candidates.choose(known, "sw,en", None, True).narrow(logs, np.array(5.0))[1]
+    posterior = Candidates.choose(known, "Swahili, EN", None, False).posterior(logs, 5.0)
+    np.testing.assert_allclose(np.exp(posterior.logs), [2 / 3, 1 / 3])
+    closed = Candidates.choose(known, "sw,en", None, True).posterior(logs, 5.0)
+    assert posterior.known_log_odds < 0 < closed.known_log_odds
 
 
 def test_priors():

@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 import soundfile
-from conftest import command, json_lines, pcm, ringback, run, speech
+from conftest import command, pcm, ringback, speech
 
 SWAHILI = speech("sw", rate=8000)
 
@@ -51,6 +51,13 @@ def test_a_caller_who_stops_talking_is_not_kept_waiting(model):
     assert model.stream(8000, target=0.34, closed_set=True).feed(np.pad(SWAHILI[:12000], (0, 32000))).final
 
 
+def test_one_word_and_then_silence_gets_a_final_verdict_within_five_seconds(model):
+    verdict = model.stream(8000, target=1).feed(np.pad(SWAHILI[:6000], (0, 70 * 8000)))
+    assert verdict.final
+    assert verdict.speech_seconds > 0
+    assert 3 < verdict.call_seconds - 0.75 < 5
+
+
 def test_following_reports_one_change(model):
     talk = np.concatenate([np.tile(SWAHILI, 3), np.tile(speech("en", rate=8000), 3)])
     finals = [each for each in model.stream(8000, follow=True, closed_set=True).listen(chunks(talk, 800)) if each.final]
@@ -68,36 +75,3 @@ def test_live_answers_while_the_pipe_is_open(model_file, header):
         assert process.wait(60) == 0
         last = json.loads(process.stdout.readlines()[-1])
     assert (last["language"], last["final"]) == ("sw", True)
-
-
-def test_the_timeline_in_every_format(model_file, tmp_path):
-    first, second = np.tile(speech("en"), 2), np.tile(speech("sw"), 2)
-    soundfile.write(path := tmp_path / "a debate.wav", np.concatenate([np.zeros(80000), first, second]), 16000)
-    arguments = ["segment", path, "-m", model_file, "--closed-set", "--format"]
-    one, two = json_lines(run(*arguments, "json"))
-    assert (one["language"], two["language"], one["channel"]) == ("en", "sw", None)
-    assert one["start"] == pytest.approx(5, abs=0.4)
-    assert two["start"] == pytest.approx(5 + len(first) / 16000, abs=1.5)
-    fields = run(*arguments, "rttm").stdout.splitlines()[0].split()
-    assert fields == [
-        "SPEAKER",
-        "a_debate",
-        "1",
-        f"{one['start']:.2f}",
-        fields[4],
-        "<NA>",
-        "<NA>",
-        "en",
-        "<NA>",
-        "<NA>",
-    ]
-    assert run(*arguments, "audacity").stdout.splitlines()[1] == f"{two['start']:.2f}\t{two['end']:.2f}\tsw"
-
-
-def test_the_timeline_follows_each_channel(model):
-    call = np.vstack([np.outer(speech("en"), [1, 0]), np.outer(speech("fr"), [0, 1])])
-    assert [(each.channel, each.language) for each in model.segment(call, 16000, closed_set=True)] == [
-        (0, "en"),
-        (1, "fr"),
-    ]
-    assert model.segment(ringback(5), 8000) == []

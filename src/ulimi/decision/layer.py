@@ -18,7 +18,7 @@ class Trials:
     """Scores of speech that the scoring models were not trained on. Every array has a row for each trial."""
 
     opinions: Floats
-    cues: Floats
+    rejection_features: Floats
     seconds: Floats
     truth: Ints
     fold: Ints
@@ -34,11 +34,11 @@ class Trials:
 
 
 @dataclass(frozen=True)
-class Decision:
+class DecisionLayer:
     arrays: Arrays
     """Any of `backend`, `weights`, `unknown`, `offsets` and `calibrated`. With none, the opinions are added up."""
 
-    def weigh(self, opinions: Floats, cues: Floats, seconds: Floats) -> tuple[Floats, Floats]:
+    def apply(self, opinions: Floats, rejection_features: Floats, seconds: Floats) -> tuple[Floats, Floats]:
         """Log probabilities (trials, languages), and the log odds that each trial's language is one of them."""
         if "backend" in self.arrays:
             opinions = np.concatenate([opinions, apply_backend(opinions, self.arrays["backend"])], axis=1)
@@ -49,13 +49,13 @@ class Decision:
         known = np.full(len(logs), SURELY_KNOWN)
         if "unknown" in self.arrays:
             calibrated = int(self.arrays["calibrated"][0]) if "calibrated" in self.arrays else None
-            known = known_odds(logs, cues, seconds, self.arrays["unknown"], calibrated)
+            known = known_odds(logs, rejection_features, seconds, self.arrays["unknown"], calibrated)
         if (offsets := self.arrays.get("offsets")) is not None:  # languages that were added later have none
             logs = log_softmax(logs + np.pad(offsets, (0, logs.shape[1] - len(offsets))))
         return logs, known
 
 
-def fit_decision(trials: Trials, trusted: Mask, *, backend: bool, refused: float) -> tuple[Decision, Floats]:
+def fit_decision(trials: Trials, trusted: Mask, *, backend: bool, refused: float) -> tuple[DecisionLayer, Floats]:
     """The layer, and its log probabilities for `trials`. Only `trusted` trials set its confidence."""
     arrays: Arrays = {}
     opinions, languages = trials.opinions, trials.opinions.shape[2]
@@ -73,5 +73,7 @@ def fit_decision(trials: Trials, trusted: Mask, *, backend: bool, refused: float
     arrays["weights"] = fit_weights(opinions[trusted], used.seconds, used.truth, shares, float(used.whole.sum()))
     logs = fuse(opinions, trials.seconds, arrays["weights"])
     if refused and used.whole.sum() >= _FEWEST_FOR_UNKNOWN:
-        arrays["unknown"] = fit_unknown(logs[trusted], used.cues, used.seconds, used.truth, shares, refused)
-    return Decision(arrays), logs
+        arrays["unknown"] = fit_unknown(
+            logs[trusted], used.rejection_features, used.seconds, used.truth, shares, refused
+        )
+    return DecisionLayer(arrays), logs

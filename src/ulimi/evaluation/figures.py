@@ -1,42 +1,21 @@
-"""Measuring a model on a labelled corpus."""
+"""The figures that sum up a model's trials on a labelled corpus."""
 
 import functools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ulimi.common.arrays import Floats, Ints, Mask, log_softmax
-from ulimi.common.languages import match
 from ulimi.common.wording import counted
-from ulimi.corpus.clip import Clip
-from ulimi.corpus.hashes import audio_hashes, speaker_hashes
-from ulimi.corpus.index import ClipIndex
 from ulimi.evaluation import metrics
-from ulimi.inference.recognizer import Recognizer, ScoreAccumulator
-from ulimi.runtime.executor import Executor
-from ulimi.runtime.progress import track
-from ulimi.systems.sampling import opening_examples
+from ulimi.evaluation.trials import Trial
+from ulimi.inference.options import RecognitionOptions
 
 NO_ANSWER = "(no answer)"
-_WINDOWS_AT_ONCE = 64
-
-
-@dataclass(frozen=True)
-class Trial:
-    clip: Clip
-    truth: str | None
-    """The clip's language as the model writes it. None if it is no candidate, which makes an open-set trial."""
-    seen: Literal["audio", "speaker"] | None
-    """What the model was trained on."""
-    seconds: float
-    logs: Floats | None
-    """None where there was no speech, or the file could not be read."""
-    known: float
-    error: str | None
+_COVERAGE_THRESHOLDS = np.arange(100) / 100
 
 
 @dataclass(frozen=True)
@@ -50,6 +29,8 @@ class Figures:
     accuracy: float | None = None
     accuracy_interval: tuple[float, float] | None = None
     accuracy_with_unknown: float | None = None
+    named: float | None = None
+    named_accuracy: float | None = None
     seen_accuracy: float | None = None
     eer: float | None = None
     cavg: float | None = None
@@ -57,6 +38,7 @@ class Figures:
     calibration_error: float | None = None
     known_called_unknown: float | None = None
     strangers_called_unknown: float | None = None
+    strangers_named: float | None = None
     open_set_eer: float | None = None
     recall: dict[str, float] = field(default_factory=dict)
     confusion: dict[str, dict[str, int]] = field(default_factory=dict)
@@ -71,6 +53,8 @@ class Figures:
         shown = {
             "Clips": (self.clips, "d"),
             "Clips with no answer, counted as wrong": (self.no_answer or None, "d"),
+            "Clips named": (self.named, ".1%"),
+            "Of those, right": (self.named_accuracy, ".1%"),
             "Accuracy, with unknown as wrong": (self.accuracy_with_unknown, ".1%"),
             "Clips left out, as seen in training": (self.seen_clips or None, "d"),
             "Accuracy on those": (self.seen_accuracy, ".1%"),
@@ -81,14 +65,24 @@ class Figures:
             "Known languages called unknown": (self.known_called_unknown, ".1%"),
             "Clips in other languages": (self.stranger_clips or None, "d"),
             "Other languages called unknown": (self.strangers_called_unknown, ".1%"),
+            "Other languages wrongly named": (self.strangers_named, ".1%"),
             "Open-set equal error rate": (self.open_set_eer, ".1%"),
         }
         return {"Accuracy": accuracy} | {name: format(*pair) for name, pair in shown.items() if pair[0] is not None}
 
 
 class Evaluation:
-    def __init__(self, labels: Sequence[str], trials: list[Trial], *, include_seen: bool = False) -> None:
-        self.labels, self.trials = list(labels), trials
+    """A model's trials on a corpus, and their `figures`."""
+
+    def __init__(
+        self,
+        labels: Sequence[str],
+        trials: list[Trial],
+        *,
+        include_seen: bool = False,
+        min_probability: float = RecognitionOptions.min_probability,
+    ) -> None:
+        self.labels, self.trials, self.min_probability = list(labels), trials, min_probability
         self.notes: list[str] = []
         fresh = [trial for trial in trials if include_seen or not trial.seen]
         self.counted = [trial for trial in fresh if trial.truth is not None]
@@ -114,6 +108,17 @@ class Evaluation:
     def confidence(self) -> Floats:
         return np.exp([trial.logs.max() for trial in self.answered if trial.logs is not None])
 
+    def coverage(self, min_probability: float) -> tuple[float, float | None]:
+        """The share of the counted clips that are named at this threshold, and the share of those that are right."""
+        named = [trial for trial in self.counted if trial.is_named(min_probability)]
+        return len(named) / max(len(self.counted), 1), float(self.right(named).mean()) if named else None
+
+    def coverage_curve(self) -> tuple[Floats, Floats, Floats]:
+        """Thresholds from 0 up, as far as any clip is named, with both shares of `coverage` at each."""
+        rows = [(threshold, *self.coverage(threshold)) for threshold in _COVERAGE_THRESHOLDS]
+        thresholds, named, right = np.array([row for row in rows if row[1]], float).reshape(-1, 3).T
+        return thresholds, named, right
+
     def closed_set(self) -> tuple[list[str], Floats, Ints]:
         """The tested languages, each counted trial's log probabilities among them, and its truth."""
         tested = sorted({str(trial.truth) for trial in self.counted})
@@ -134,6 +139,7 @@ class Evaluation:
             found["accuracy"] = float(right.mean())
             found["accuracy_interval"] = metrics.accuracy_interval(right, [each.clip.group for each in self.counted])
             found["accuracy_with_unknown"] = float(np.mean(right & [trial.known >= 0 for trial in self.counted]))
+            found["named"], found["named_accuracy"] = self.coverage(self.min_probability)
             found["recall"] = {label: float(right[truth == n].mean()) for n, label in enumerate(tested)}
             found["confusion"] = {
                 label: dict(Counter(self.answer(each) for each in self.counted if each.truth == label).most_common())
@@ -147,6 +153,7 @@ class Evaluation:
             found["known_called_unknown"] = float(np.mean(known < 0))
         if self.strangers:
             found["strangers_called_unknown"] = float(np.mean(strange < 0))
+            found["strangers_named"] = float(np.mean([each.is_named(self.min_probability) for each in self.strangers]))
             found["open_set_eer"] = metrics.equal_error(known, strange) if self.answered else None
         if familiar := [trial for trial in self.left_out if trial.truth is not None]:
             found["seen_accuracy"] = float(self.right(familiar).mean())
@@ -155,33 +162,3 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         return {**vars(self.figures), "notes": self.notes, "errors": self.errors}
-
-
-def _weigh(recognizer: Recognizer, seconds: float | None, index: ClipIndex) -> tuple[Floats | None, float, float]:
-    accumulator, examples = ScoreAccumulator(recognizer), opening_examples(index, seconds)
-    for start in range(0, len(examples), _WINDOWS_AT_ONCE):
-        for evidence in recognizer.ensemble.recall(examples[start : start + _WINDOWS_AT_ONCE]):
-            accumulator.add(evidence)
-    logs, known, _ = accumulator.weigh() if examples else (None, -np.inf, None)
-    return logs, known, sum(example.seconds for example in examples)
-
-
-def run_trials(
-    recognizer: Recognizer,
-    indexes: Sequence[ClipIndex],
-    executor: Executor,
-    salt: str,
-    seen: NDArray[Any],
-    seconds: float | None,
-) -> list[Trial]:
-    """A trial for each clip, on its first `seconds` of speech or on all. `seen` is a model's hashes under `salt`."""
-    truths = {label: match(label, recognizer.labels) for label in {index.clip.language for index in indexes}}
-    familiar, trials = set(seen.tolist()), []
-    weighed = executor.map(functools.partial(_weigh, recognizer, seconds), indexes, lambda index: str(index.clip.path))
-    for index, (logs, known, heard) in zip(indexes, track(weighed, "Scoring", len(indexes)), strict=True):
-        clip, truth = index.clip, truths[index.clip.language]
-        same_audio = familiar.intersection(audio_hashes(salt, index).tolist())
-        same_speaker = familiar.intersection(speaker_hashes(salt, truth or clip.language, clip.speaker).tolist())
-        overlap: Literal["audio", "speaker"] | None = "audio" if same_audio else "speaker" if same_speaker else None
-        trials.append(Trial(clip, truth, overlap, heard, logs, known, index.error))
-    return trials

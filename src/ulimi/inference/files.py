@@ -4,29 +4,23 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from ulimi.audio.channels import distinct_channels
 from ulimi.audio.decode import MAX_SECONDS, Source, open_audio, source_name
 from ulimi.audio.folders import Unlisted
 from ulimi.common.errors import AudioError
-from ulimi.inference.recognizer import Recognizer, ScoreAccumulator
+from ulimi.inference.options import Track
+from ulimi.inference.recognizer import Recognizer
 from ulimi.inference.results import Result
-from ulimi.vad.windows import windows_of
 
 _CUT_SHORT = "the file ends before its header says it does; this is from the part that is there"
 
 
 def identify_channels(
-    recognizer: Recognizer, source: Source, rate: int | None, max_seconds: float = MAX_SECONDS
+    recognizer: Recognizer, source: Source, rate: int | None, max_seconds: float = MAX_SECONDS, track: Track = "default"
 ) -> list[Result]:
     """A result for each channel that has a talker of its own, or one for the whole recording."""
     with open_audio(source, rate, max_seconds=max_seconds) as audio:
-        accumulators = {channel: ScoreAccumulator(recognizer) for channel in distinct_channels(audio)}
-        for channel, window in windows_of(audio, [*accumulators], recognizer.ensemble.recipe.speech):
-            accumulators[channel].add(recognizer.ensemble.hear(window))
-        results = [
-            replace(accumulator.result(), path=source_name(source), channel=channel)
-            for channel, accumulator in accumulators.items()
-        ]
+        found = recognizer.recognize(audio)
+        results = [replace(result, path=source_name(source), channel=channel) for channel, result in found.items()]
         spoken = [result for result in results if result.status != "no_speech"]
         if audio.cut_short and not spoken:
             raise AudioError("it is cut short, before any speech. Copy it again")
@@ -42,7 +36,7 @@ def main_side(results: list[Result]) -> Result:
 
 
 def identify_or_report(
-    recognizer: Recognizer, rate: int | None, folder: Path, source: Source | Unlisted
+    recognizer: Recognizer, rate: int | None, track: Track, folder: Path, source: Source | Unlisted
 ) -> list[Result]:
     """One bad file must not stop a batch. Paths are relative to `folder`, since a cluster's workers run elsewhere."""
     if isinstance(source, Unlisted):
@@ -50,6 +44,6 @@ def identify_or_report(
     name = source_name(source)
     located = folder / source if isinstance(source, str | os.PathLike) else source
     try:
-        return [replace(result, path=name) for result in identify_channels(recognizer, located, rate)]
+        return [replace(result, path=name) for result in identify_channels(recognizer, located, rate, track=track)]
     except AudioError as error:
         return [Result(path=name, status="error", message=str(error).replace(str(source_name(located)), str(name), 1))]

@@ -3,32 +3,45 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-Status = Literal["ok", "unknown", "no_speech", "error"]
+Status = Literal["ok", "uncertain", "unknown", "no_speech", "error"]
+_ONLY_WHEN_SET = ("mixed", "message", "track")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
+    """The language of a recording, or of one side of it."""
+
     path: str | None = None
     channel: int | None = None
     """From 0. None for mono audio, and for stereo that holds one signal."""
+    track: int | None = None
+    """From 0. None unless the file has several audio tracks."""
     status: Status
     language: str | None = None
     """None unless the status is ok, like `name` and `probability`."""
     name: str | None = None
     probability: float | None = None
+    """The top entry of `probabilities`, reduced by the chance of a language that `languages` left out."""
     speech_seconds: float = 0.0
     probabilities: dict[str, float] = field(default_factory=dict)
-    """Of every candidate, best first. Empty when there is no speech."""
+    """Of every candidate, best first, supposing that the speech is in one of them. Empty when there is no speech."""
+    unknown_probability: float | None = None
+    """The chance that the speech is in none of the candidates. None when there is no speech."""
     mixed: dict[str, float] = field(default_factory=dict)
     """Each language's share of the speech, when there is more than one."""
     message: str | None = None
     channels: tuple["Result", ...] = ()
     """Every side's result, where `identify` had to choose one of several."""
 
+    @property
+    def overall_probabilities(self) -> dict[str, float]:
+        """`probabilities`, scaled so that they and `unknown_probability` sum to 1. These are the ones to show."""
+        return {label: share * (1 - (self.unknown_probability or 0)) for label, share in self.probabilities.items()}
+
     def to_dict(self) -> dict[str, Any]:
         """As the command line and the server write it."""
         values = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "channels"}
-        return {key: value for key, value in values.items() if value or key not in ("mixed", "message")}
+        return {key: value for key, value in values.items() if key not in _ONLY_WHEN_SET or value not in (None, {})}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,20 +57,34 @@ class Verdict(Result):
 
 @dataclass(frozen=True)
 class Segment:
+    """A stretch of one channel in one language."""
+
     start: float
     end: float
-    """Seconds, in the recording's own time."""
+    """Seconds, as a player shows them."""
     language: str | None
-    """None for speech in none of the candidates."""
+    """None unless the status is ok."""
     probability: float
+    """Of the likeliest candidate, named or not. Where the status is unknown, it allows for that."""
     channel: int | None
+    status: Status = "ok"
+    """Or uncertain, or unknown."""
+    track: int | None = None
+
+    @property
+    def label(self) -> str:
+        """The language, or why there is none."""
+        return self.language or self.status
 
     def rttm(self, recording: str) -> str:
-        """NIST's RTTM, whose channels count from 1."""
-        file, label = ("_".join(text.split()) for text in (recording, self.language or "unknown"))
+        """NIST's RTTM, whose channels count from 1. Each of several tracks is a recording of its own."""
+        recording += "" if self.track is None else f"-track{self.track}"
+        file, label = ("_".join(text.split()) for text in (recording, self.label))
         times = f"{self.start:.2f} {self.end - self.start:.2f}"
         return f"SPEAKER {file} {(self.channel or 0) + 1} {times} <NA> <NA> {label} <NA> <NA>"
 
     def audacity(self) -> str:
-        side = "" if self.channel is None else f" (channel {self.channel})"
-        return f"{self.start:.2f}\t{self.end:.2f}\t{self.language or 'unknown'}{side}"
+        """A line of an Audacity label track."""
+        sides = {"track": self.track, "channel": self.channel}
+        where = "".join(f" ({name} {number})" for name, number in sides.items() if number is not None)
+        return f"{self.start:.2f}\t{self.end:.2f}\t{self.label}{where}"

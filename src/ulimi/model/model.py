@@ -2,11 +2,11 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -19,11 +19,14 @@ from ulimi.common.errors import UsageError
 from ulimi.common.settings import validate
 from ulimi.corpus.index import ClipIndex, index_clips
 from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
-from ulimi.decision.candidates import Candidates, Languages, Prior
+from ulimi.decision.candidates import Candidates
 from ulimi.encoders.streams import Whisper
-from ulimi.evaluation.figures import Evaluation, run_trials
+from ulimi.evaluation.figures import Evaluation
+from ulimi.evaluation.trials import run_trials
 from ulimi.inference import files, timeline
-from ulimi.inference.recognizer import Ensemble, Recognizer
+from ulimi.inference.ensemble import Ensemble
+from ulimi.inference.options import DEFAULT_EFFORT, Effort, RecognitionKeywords, RecognitionOptions, Track, check_effort
+from ulimi.inference.recognizer import Recognizer
 from ulimi.inference.results import Result, Segment
 from ulimi.inference.stopping import StoppingRule
 from ulimi.inference.stream import Stream
@@ -36,14 +39,20 @@ from ulimi.runtime.executor import Executor, open_executor
 class Model:
     """Get one from `ulimi.train`, `ulimi.add` or `ulimi.load`. Many threads may share it.
 
-    Wherever they appear, `languages` narrows the candidates, `prior` weights them, and `closed_set` promises
-    that the speech is in one of them, so that it is never unknown.
+    Wherever `**options` appears, it takes the fields of `RecognitionOptions`: `languages`, `prior`, `closed_set`,
+    `min_probability` and `effort`.
     """
 
     def __init__(
-        self, recipe: Recipe, summary: Summary, arrays: Arrays, device: str = "cpu", notes: Sequence[str] = ()
+        self,
+        recipe: Recipe,
+        summary: Summary,
+        arrays: Arrays,
+        device: str = "cpu",
+        notes: Sequence[str] = (),
+        effort: Effort = DEFAULT_EFFORT,
     ) -> None:
-        self.recipe, self.summary, self.arrays, self.device = recipe, summary, arrays, device
+        self.recipe, self.summary, self.arrays, self.device, self.effort = recipe, summary, arrays, device, effort
         self.notes = list(notes)
         """What training had to say about the corpus. They name files, so they are not saved."""
         self._ensemble = Ensemble(recipe, arrays, device)
@@ -65,16 +74,16 @@ class Model:
         training = {key: value for key, value in asdict(self.summary).items() if key != "salt"}
         return {"format_version": modelfile.FORMAT_VERSION, "recipe": self.recipe.model_dump(mode="json"), **training}
 
-    def recognizer(self, languages: Languages = None, prior: Prior = None, closed_set: bool = False) -> Recognizer:
-        known = self.languages
-        candidates = Candidates.choose(known, languages, prior, closed_set)
-        labels = tuple(known[place] for place in candidates.places)
-        return Recognizer(
-            self._ensemble, candidates, labels, tuple(self.summary.languages[label].name for label in labels)
-        )
+    def recognizer(self, **options: Unpack[RecognitionKeywords]) -> Recognizer:
+        """The object under every call below. A wrong option fails here."""
+        chosen, known = RecognitionOptions(**options), self.languages
+        candidates = Candidates.choose(known, chosen.languages, chosen.prior, chosen.closed_set)
+        labels = tuple(known[index] for index in candidates.indices)
+        names = tuple(self.summary.languages[label].name for label in labels)
+        return Recognizer(self._ensemble, candidates, labels, names, chosen.min_probability)
 
-    def warm_up(self) -> None:
-        """Fetch and open the encoder now, if there is one, and not at the first speech."""
+    def warm_up(self, effort: Effort | None = None) -> None:
+        """Fetch and open every encoder that the effort needs now, and not at the first speech."""
         for system in self.recipe.systems:
             if isinstance(system.stream, Whisper):
                 system.stream.open(self.device)
@@ -84,32 +93,30 @@ class Model:
         audio: Source,
         rate: int | None = None,
         *,
-        languages: Languages = None,
-        prior: Prior = None,
-        closed_set: bool = False,
+        track: Track = "default",
+        **options: Unpack[RecognitionKeywords],
     ) -> Result:
         """The language of a path, a binary file object, or samples with their `rate`.
 
         Where channels hold different talkers, this is the one with the most speech, and its `channels` has all.
         """
-        return files.main_side(files.identify_channels(self.recognizer(languages, prior, closed_set), audio, rate))
+        return files.main_side(files.identify_channels(self.recognizer(**options), audio, rate, track=track))
 
     def identify_all(
         self,
         sources: str | os.PathLike[str] | Iterable[Source],
         rate: int | None = None,
         *,
-        languages: Languages = None,
-        prior: Prior = None,
-        closed_set: bool = False,
-        skip: Iterable[str] = (),
+        track: Track = "default",
+        skip: Container[str] = (),
         jobs: int | None = None,
         scheduler: str | None = None,
+        **options: Unpack[RecognitionKeywords],
     ) -> Iterator[Result]:
         """Results for files and folders as they come, in order, less the paths in `skip`. A bad file gets an error."""
-        recognizer = self.recognizer(languages, prior, closed_set)
-        work = functools.partial(files.identify_or_report, recognizer, rate, Path.cwd())
-        done, listed = set(skip), [sources] if isinstance(sources, str | os.PathLike) else sources
+        work = functools.partial(files.identify_or_report, self.recognizer(**options), rate, track, Path.cwd())
+        done = set(skip) if isinstance(skip, Sequence | Iterator) else skip
+        listed = [sources] if isinstance(sources, str | os.PathLike) else sources
         wanted = (each for each in expand_folders(listed) if not (isinstance(each, str) and each in done))
 
         def results() -> Iterator[Result]:
@@ -124,49 +131,42 @@ class Model:
         audio: Source,
         rate: int | None = None,
         *,
-        languages: Languages = None,
-        prior: Prior = None,
-        closed_set: bool = False,
+        track: Track = "default",
+        **options: Unpack[RecognitionKeywords],
     ) -> list[Segment]:
         """Which language is spoken when, on each channel."""
-        return timeline.segment(self.recognizer(languages, prior, closed_set), audio, rate)
+        return timeline.segment(self.recognizer(**options), audio, rate, track=track)
 
     def stream(
         self,
         rate: int = 8000,
         *,
         encoding: Encoding = "s16le",
-        languages: Languages = None,
-        prior: Prior = None,
-        closed_set: bool = False,
         target: float = StoppingRule.target,
         max_speech: float = StoppingRule.max_speech,
         deadline: float = StoppingRule.deadline,
+        max_silence: float = StoppingRule.max_silence,
         follow: bool = False,
+        **options: Unpack[RecognitionKeywords],
     ) -> Stream:
-        """A listener for one side of a call. With `follow` it carries on after its verdict, and reports changes."""
-        return Stream(
-            self.recognizer(languages, prior, closed_set),
-            rate,
-            encoding,
-            StoppingRule(target, max_speech, deadline),
-            follow,
-        )
+        """A `Stream` for one side of a call. With `follow` it carries on after its verdict, and reports changes."""
+        rule = StoppingRule(target, max_speech, deadline, max_silence)
+        return Stream(self.recognizer(**options), rate, encoding, rule, follow)
 
     def evaluate(
         self,
         corpus: CorpusSource,
         *,
-        languages: Languages = None,
         seconds: float | None = None,
         include_seen: bool = False,
         label_map: LabelMap = None,
         jobs: int | None = None,
+        **options: Unpack[RecognitionKeywords],
     ) -> Evaluation:
         """Measure the model on a labelled corpus, or on the first `seconds` of each clip's speech."""
         if seconds is not None and not seconds > 0:
             raise UsageError(f"seconds is {seconds}. Give a number above 0")
-        recognizer, read = self.recognizer(languages), read_corpus(corpus, label_map)
+        recognizer, read = self.recognizer(**options), read_corpus(corpus, label_map, split="test")
         with open_executor(jobs, device=self.device) as executor:
             indexes = index_clips(read.clips, self.recipe.speech, executor)
             evaluation = self.evaluate_indexed(indexes, executor, recognizer, seconds, include_seen=include_seen)
@@ -182,25 +182,38 @@ class Model:
         *,
         include_seen: bool,
     ) -> Evaluation:
+        """`evaluate` for clips whose speech has been found already."""
         trials = run_trials(recognizer, indexes, executor, self.summary.salt, self.arrays["seen"], seconds)
-        return Evaluation(recognizer.labels, trials, include_seen=include_seen)
+        return Evaluation(
+            recognizer.labels, trials, include_seen=include_seen, min_probability=recognizer.min_probability
+        )
 
 
-def load(path: str | os.PathLike[str] | None = None, *, device: str = "cpu") -> Model:
-    """Open a model file or, with no path, the built-in model. `device` is where an encoder runs."""
+def load(path: str | os.PathLike[str] | None = None, *, device: str = "cpu", effort: Effort | None = None) -> Model:
+    """Open a model file or, with no path, the built-in model.
+
+    `device` is where its encoders run, and `effort` is the default of its calls.
+    """
+    check_effort(effort)
     file = Path(str(resources.files("ulimi") / "assets" / "builtin.ulimi") if path is None else path)
     about, arrays = modelfile.read(file)
     try:
         training = about["training"]
         ordered = {label: training["languages"][label] for label in about["languages"]}
         summary = TypeAdapter(Summary).validate_python(training | {"languages": ordered})
-        model = Model(validate(Recipe, about["recipe"], str(file)), summary, arrays, device)
-        logs = model.recognizer().ensemble.rehearse()
+        recipe = validate(Recipe, about["recipe"], str(file))
+        model = Model(recipe, summary, arrays, device, effort=effort or DEFAULT_EFFORT)
+        logs = model.recognizer().ensemble.score_dummy_input()
         if logs.shape != (len(ordered),) or not np.isfinite(logs).all() or arrays["seen"].ndim != 1:
             raise modelfile.damaged(file)
     except (KeyError, TypeError, ValueError, IndexError, ZeroDivisionError) as error:
         raise modelfile.damaged(file) from error
     return model
+
+
+def download(effort: Effort | None = None, model: Model | str | os.PathLike[str] | None = None) -> None:
+    """Fetch and build the encoders that a model needs at `effort`, so that it then runs with no network."""
+    (model if isinstance(model, Model) else load(model)).warm_up(effort)
 
 
 @functools.cache
@@ -209,12 +222,7 @@ def _built_in() -> Model:
 
 
 def identify(
-    audio: Source,
-    rate: int | None = None,
-    *,
-    languages: Languages = None,
-    prior: Prior = None,
-    closed_set: bool = False,
+    audio: Source, rate: int | None = None, *, track: Track = "default", **options: Unpack[RecognitionKeywords]
 ) -> Result:
     """`Model.identify` with the built-in model."""
-    return _built_in().identify(audio, rate, languages=languages, prior=prior, closed_set=closed_set)
+    return _built_in().identify(audio, rate, track=track, **options)

@@ -1,5 +1,6 @@
 """What a system is. One that follows this gets calibration, fusion, streaming and evaluation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Protocol, Self
 
@@ -23,8 +24,15 @@ Frames = Annotated[
 class Scores:
     opinions: Floats
     """(trials, opinions, languages). Each is like a log-likelihood: only differences between languages count."""
-    cues: Floats
-    """(trials, cues, languages): how well each language fits by itself, for telling strangers."""
+    rejection_features: Floats
+    """(trials, features, languages): how well each language fits by itself, for telling unknown languages."""
+
+    @classmethod
+    def join(cls, systems: Sequence["Scores"]) -> "Scores":
+        """Several systems' scores of the same trials, side by side."""
+        return cls(
+            np.hstack([each.opinions for each in systems]), np.hstack([each.rejection_features for each in systems])
+        )
 
 
 class Scorer(Protocol):

@@ -11,7 +11,7 @@ from ulimi.common.arrays import Arrays, Mask, nest
 from ulimi.corpus.folds import assign_folds
 from ulimi.corpus.index import ClipIndex
 from ulimi.decision.layer import Trials
-from ulimi.inference.recognizer import Ensemble, Evidence, pooled
+from ulimi.inference.ensemble import Ensemble, Evidence, pooled
 from ulimi.recipes import Recipe
 from ulimi.runtime.progress import track
 from ulimi.systems.data import Shard, TrainingData
@@ -31,15 +31,17 @@ def fit_systems(recipe: Recipe, data: TrainingData) -> Arrays:
 
 def _score_shard(ensemble: Ensemble, shard: Shard) -> Trials:
     """A trial for each example, in order, then some for pools of them."""
-    evidence = ensemble.recall(shard.examples)
+    evidence = ensemble.load_cached(shard.examples)
     alike: dict[object, list[Evidence]] = {}
     for example, each in zip(shard.examples, evidence, strict=True):
         alike.setdefault((example.clip.group, example.line), []).extend([] if example.excerpt else [each])
     evidence += [pooled(own[n : n + _POOL]) for own in alike.values() for n in range(0, len(own) - 1, _POOL)]
-    scores, count = ensemble.scores(evidence), len(evidence)
+    scores, count = ensemble.system_scores(evidence), len(evidence)
     whole = np.pad([example.original for example in shard.examples], (0, count - len(shard.examples)))
     seconds = np.array([each.seconds for each in evidence])
-    return Trials(scores.opinions, scores.cues, seconds, np.full(count, shard.language), np.zeros(count, int), whole)
+    return Trials(
+        scores.opinions, scores.rejection_features, seconds, np.full(count, shard.language), np.zeros(count, int), whole
+    )
 
 
 def score_trials(ensemble: Ensemble, data: TrainingData, fold: int) -> Trials:

@@ -1,0 +1,82 @@
+"""Scoring each clip of a labelled corpus."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+from ulimi.common.arrays import Floats
+from ulimi.common.languages import match
+from ulimi.corpus.clip import Clip
+from ulimi.corpus.hashes import audio_hashes, speaker_hashes
+from ulimi.corpus.index import ClipIndex
+from ulimi.decision.candidates import Posterior
+from ulimi.inference.recognizer import Recognizer, ScoreAccumulator
+from ulimi.runtime.executor import Executor
+from ulimi.runtime.progress import track
+from ulimi.systems.sampling import opening_examples
+
+_WINDOWS_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One clip's answer."""
+
+    clip: Clip
+    truth: str | None
+    """The clip's language as the model writes it. None if it is no candidate, which makes an open-set trial."""
+    seen: Literal["audio", "speaker"] | None
+    """What the model was trained on."""
+    seconds: float
+    posterior: Posterior | None
+    """None where there was no speech, or the file could not be read."""
+    error: str | None
+
+    @property
+    def logs(self) -> Floats | None:
+        """The log probabilities of the candidates."""
+        return None if self.posterior is None else self.posterior.logs
+
+    @property
+    def known(self) -> float:
+        """The log odds that it is in one of the candidates."""
+        return -math.inf if self.posterior is None else self.posterior.known_log_odds
+
+    def is_named(self, min_probability: float) -> bool:
+        """Whether `identify` would call it ok."""
+        return self.posterior is not None and self.posterior.status(min_probability) == "ok"
+
+
+def _score_clip(recognizer: Recognizer, seconds: float | None, index: ClipIndex) -> tuple[Posterior | None, float]:
+    accumulator, examples = ScoreAccumulator(recognizer), opening_examples(index, seconds)
+    for start in range(0, len(examples), _WINDOWS_AT_ONCE):
+        for evidence in recognizer.ensemble.load_cached(examples[start : start + _WINDOWS_AT_ONCE]):
+            accumulator.add(evidence)
+    return accumulator.posterior()[0] if examples else None, sum(example.seconds for example in examples)
+
+
+def run_trials(
+    recognizer: Recognizer,
+    indexes: Sequence[ClipIndex],
+    executor: Executor,
+    salt: str,
+    seen: NDArray[Any],
+    seconds: float | None,
+) -> list[Trial]:
+    """A trial for each clip, on its first `seconds` of speech or on all. `seen` is a model's hashes under `salt`."""
+    truths = {label: match(label, recognizer.labels) for label in {index.clip.language for index in indexes}}
+    familiar, trials = set(seen.tolist()), []
+    scored = executor.map(
+        functools.partial(_score_clip, recognizer, seconds), indexes, lambda each: str(each.clip.path)
+    )
+    for index, (posterior, used) in zip(indexes, track(scored, "Scoring", len(indexes)), strict=True):
+        clip, truth = index.clip, truths[index.clip.language]
+        same_audio = familiar.intersection(audio_hashes(salt, index).tolist())
+        same_speaker = familiar.intersection(speaker_hashes(salt, truth or clip.language, clip.speaker).tolist())
+        overlap: Literal["audio", "speaker"] | None = "audio" if same_audio else "speaker" if same_speaker else None
+        trials.append(Trial(clip, truth, overlap, used, posterior, index.error))
+    return trials

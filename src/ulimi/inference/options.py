@@ -1,0 +1,49 @@
+"""What a caller can ask of a recognizer. The library, the command and the server share these defaults."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal, TypedDict, get_args
+
+from ulimi.common.errors import UsageError
+
+Languages = str | Iterable[str] | None
+"""Labels, codes or names. A string is split at commas."""
+Prior = str | Iterable[str] | Mapping[str, float] | None
+"""Shares such as {"en": 0.6} or "en=0.6". Languages that are not named divide the rest equally."""
+Effort = Literal["fast", "normal", "best"]
+DEFAULT_EFFORT: Effort = "normal"
+Track = Literal["default", "all"] | int
+"""Which audio track of a container: the one marked default, every one, or a number from 0."""
+
+
+def check_effort(effort: str | None) -> None:
+    if effort not in (None, *get_args(Effort)):
+        raise UsageError(f"the effort {effort!r:.40} is not known. Give one of {', '.join(get_args(Effort))}")
+
+
+@dataclass(frozen=True)
+class RecognitionOptions:
+    languages: Languages = None
+    """The only candidates. Other speech is unknown."""
+    prior: Prior = None
+    closed_set: bool = False
+    """The speech is sure to be in a candidate, so it is never unknown."""
+    min_probability: float = 0.5
+    """Below this, the best language is not named and the status is uncertain. 0 always guesses."""
+    effort: Effort | None = None
+    """For a model that has several encoders to choose from, as the built-in one does. None is the model's own."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.min_probability <= 1:
+            raise UsageError(f"min_probability is {self.min_probability}. Give a number from 0 to 1")
+        check_effort(self.effort)
+
+
+class RecognitionKeywords(TypedDict, total=False):
+    """The fields of `RecognitionOptions`, for typing `**options`."""
+
+    languages: Languages
+    prior: Prior
+    closed_set: bool
+    min_probability: float
+    effort: Effort | None
