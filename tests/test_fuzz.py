@@ -5,8 +5,8 @@ import contextlib
 import json
 from unittest import mock
 
-import pytest
 from conftest import speech
+from fuzz_helpers import answers_or_explains, mutated
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -20,55 +20,11 @@ from ulimi.server.config import Config
 from ulimi.server.sockets import read_twilio
 
 SHORT = speech("en")[:16000]
-TOKENS = [
-    *(bytes([each]) for each in b'\0\t\n\r ",-.19;=[\\]{|}\xff'),
-    b"nan",
-    b"1e999",
-    b"9" * 5000,
-    b"\\ud800",
-    b"null",
-]
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
     max_leaves=4,
 )
-
-
-@st.composite
-def mutated(draw, original):
-    data = bytearray(original)
-    for _ in range(draw(st.integers(1, 4))):
-        start = draw(st.integers(0, len(data)))
-        data[start : start + draw(st.integers(0, 6))] = draw(st.sampled_from(TOKENS) | st.binary(max_size=3))
-    return bytes(data)
-
-
-@contextlib.contextmanager
-def answers_or_explains():
-    try:
-        yield
-    except ulimi.UlimiError as error:
-        assert ". " in str(error) or ": " in str(error)
-
-
-LAYOUTS = {
-    "list.csv": b"path,language,speaker,channel,start,end\na.wav,sw,x,0,1,2\nb.wav,en-GB,y,,,\n",
-    "list.json": b'{"audio_filepath": "a.wav", "label": "sw", "duration": 2.5, "offset": 1}\n',
-    "wav.scp": b"r a.wav\n",
-    "utt2lang": b"u sw\n",
-    "segments": b"u r 0.5 -1\n",
-}
-
-
-@pytest.mark.parametrize("name", LAYOUTS)
-@given(data=st.data())
-def test_corpus_layouts(tmp_path, name, data):
-    for each, content in LAYOUTS.items():
-        (tmp_path / each).write_bytes(data.draw(mutated(content)) if each == name else content)
-    with answers_or_explains():
-        clips = ulimi.read_corpus(tmp_path / name if name.startswith("list") else tmp_path).clips
-        assert all(clip.language and 0 <= clip.start < (clip.end or 1e99) for clip in clips)
 
 
 @given(mutated(recipe_text("tokenizer").encode()), st.text(max_size=12))

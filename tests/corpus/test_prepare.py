@@ -8,7 +8,6 @@ from conftest import TRAIN, json_lines, ringback, run, speech
 
 import ulimi
 from ulimi.common.errors import UsageError
-from ulimi.corpus.folds import divide
 from ulimi.corpus.prepare import Cutting
 
 
@@ -61,16 +60,6 @@ def test_speakers_stay_in_one_set_and_a_killed_run_resumes(tmp_path):
         ulimi.prepare(TRAIN, tmp_path, min_frames=64)
     with pytest.raises(UsageError, match="inside the corpus"):
         ulimi.prepare(TRAIN, TRAIN / "out")
-
-
-def test_sets_are_eighty_ten_ten_within_each_language():
-    rng = np.random.default_rng(0)
-    units = [Counter({str(each): int(rng.integers(20, 200)) for each in rng.choice(4, 2)}) for _ in range(200)]
-    sets, undivided = divide([*units, Counter(rare=50), Counter(rare=60)])
-    assert (undivided, sets[-2:]) == (["rare"], [0, 0])
-    for language in "0123":
-        seconds = np.bincount(sets[:-2], [unit[language] for unit in units])
-        np.testing.assert_allclose(seconds / seconds.sum(), [0.8, 0.1, 0.1], atol=0.025)
 
 
 def test_long_talk_is_cut_at_a_pause_and_short_sounds_are_dropped():

@@ -38,6 +38,13 @@ class Clip:
         return os.path.abspath(self.path), self.channel, self.start, self.end  # noqa: PTH100
 
     @property
+    def description(self) -> str:
+        """Its file and, where it is only a part of that, which part."""
+        span = f" from {self.start:g} s" if self.start or self.end else ""
+        channel = "" if self.channel is None else f", channel {self.channel}"
+        return f"{self.path}{span}{channel}"
+
+    @property
     def recording(self) -> str:
         return self.call or os.path.abspath(self.path)  # noqa: PTH100
 

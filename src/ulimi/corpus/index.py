@@ -1,4 +1,4 @@
-"""One listen to a clip: where its windows of speech lie, and what its channel is like. Cached by content."""
+"""A clip's index: where its windows of speech lie, and its rate, codec, bandwidth and level. Cached by content."""
 
 import functools
 import hashlib
@@ -27,8 +27,13 @@ CACHE_VERSION = 1
 """Raise it when a feature or a training step changes its output."""
 _INDEX_VERSION = 2  # and this when decoding, the detector or the windows do
 _BANDWIDTH_DB = 60.0  # the band ends where the spectrum has fallen this far below its peak
-_RUN_UP_STEPS = 25
+_RUN_UP_STEPS = 25  # decoded before a window, so that the decoder and the resampler have settled
 _FINGERPRINT_CELLS = 40
+_STEPS_PER_CELL = 3
+_FINGERPRINT_BAND_EDGES = [16, 32, 64, 128]  # FFT bins: three octaves from 400 to 3200 Hz
+_FINGERPRINT_FLOOR = 1e-2  # of each band's peak
+_FINGERPRINT_SCALE = 16  # int8 units for one unit of log power
+_HANN_POWER_GAIN = 3 / 16  # a Hann window's mean square, halved for a one-sided spectrum
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,11 +53,12 @@ class WindowRef:
         return (sum(self.speech[1::2]) - sum(self.speech[::2])) * STEP_SECONDS
 
     def layout(self) -> tuple[Mask, Ints]:
-        """Its window's `speech` and `steps`."""
+        """Its window's `speech` mask, and the number in the clip of each of its `steps`."""
         steps = np.concatenate([np.arange(start, stop) for start, stop in np.reshape(self.steps, (-1, 2))])
         return np.searchsorted(self.speech, np.arange(len(steps)), side="right") % 2 == 1, steps
 
     def spoken_steps(self) -> Ints:
+        """The numbers in the clip of its steps of speech."""
         speech, steps = self.layout()
         return steps[speech]
 
@@ -67,78 +73,81 @@ class ClipIndex:
     bandwidth_hz: float = 0.0
     loudness_db: float = 0.0
     duration: float = 0.0
+    """Seconds of audio that were read, speech or not."""
     fingerprint: bytes = b""
-    """The rise and fall of its opening, which survives a change of gain, rate or codec."""
+    """The energy contour of its first window, which survives a change of gain, rate or codec."""
     error: str | None = None
 
     @property
     def seconds(self) -> float:
         """Of speech."""
-        return sum(place.seconds for place in self.windows)
+        return sum(ref.seconds for ref in self.windows)
 
     @property
     def key(self) -> str:
         """Equal for clips with the same speech, whatever their names and containers."""
-        return cache.digest(*(place.key for place in self.windows))
+        return cache.digest(*(ref.key for ref in self.windows))
 
 
 @functools.lru_cache(maxsize=64)
-def _file_hash(path: Path, *_changes: int) -> str:
+def _file_hash(path: Path, *_size_and_time: int) -> str:
+    """The later arguments only key the memo, so that a changed file is hashed again."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def index_clip(clip: Clip, method: Method) -> ClipIndex:
+    """Find a clip's speech, or load the cached result. A file that cannot be read gets an index with an `error`."""
     try:
         status = clip.path.stat()
         content = _file_hash(clip.path, status.st_size, status.st_mtime_ns), clip.path.suffix.lower()
         key = cache.digest("index", _INDEX_VERSION, content, clip.channel, clip.start, clip.end, method)
-        found = json.loads(cache.remember(key, lambda: _listen(clip, method))["json"].tobytes())
+        found = json.loads(cache.remember(key, lambda: _measure(clip, method))["json"].tobytes())
     except AudioError as error:
         return ClipIndex(clip, error=str(error))
     except (OSError, ValueError) as error:
         return ClipIndex(
             clip, error=f"{clip.path}: cannot read it ({getattr(error, 'strerror', error)}). Check the path"
         )
-    places = (WindowRef(p["key"], p["channel"], tuple(p["steps"]), tuple(p["speech"])) for p in found.pop("places"))
-    return ClipIndex(clip, tuple(places), fingerprint=bytes.fromhex(found.pop("fingerprint")), **found)
+    refs = (WindowRef(p["key"], p["channel"], tuple(p["steps"]), tuple(p["speech"])) for p in found.pop("places"))
+    return ClipIndex(clip, tuple(refs), fingerprint=bytes.fromhex(found.pop("fingerprint")), **found)
 
 
 def _fingerprint(window: Window) -> bytes:
-    """Levels in three bands for each step, filed by its time in the clip, so that cut edges matter little."""
+    """Log power as (cells, 3 bands) int8. A step goes to a cell by its time in the clip, so cut edges matter little."""
     spectra = power_spectrum(window.samples.reshape(-1, STEP) * hann(STEP))
-    bands = np.add.reduceat(spectra, [16, 32, 64, 128], axis=1)[:, :-1]  # 400 to 3200 Hz
-    filed = np.zeros((_FINGERPRINT_CELLS, bands.shape[1]))
-    np.add.at(filed, window.steps // 3 % _FINGERPRINT_CELLS, bands)
-    levels = np.log(filed + 1e-2 * filed.max(axis=0) + 1e-20)
-    return (16 * (levels - levels.mean(axis=0))).astype(np.int8).tobytes()
+    bands = np.add.reduceat(spectra, _FINGERPRINT_BAND_EDGES, axis=1)[:, :-1]
+    cells = np.zeros((_FINGERPRINT_CELLS, bands.shape[1]))
+    np.add.at(cells, window.steps // _STEPS_PER_CELL % _FINGERPRINT_CELLS, bands)
+    levels = np.log(cells + _FINGERPRINT_FLOOR * cells.max(axis=0) + 1e-20)
+    return (_FINGERPRINT_SCALE * (levels - levels.mean(axis=0))).astype(np.int8).tobytes()
 
 
-def _listen(clip: Clip, method: Method) -> Arrays:
-    places, spectrum, steps = [], np.full(STEP // 2 + 1, 1e-20), 1e-9
+def _measure(clip: Clip, method: Method) -> Arrays:
+    """The fields of a `ClipIndex`, as JSON bytes for the cache."""
+    refs, spectrum, steps = [], np.full(STEP // 2 + 1, 1e-20), 1e-9
     fingerprint = b""
     with open_audio(clip.path) as audio:
         for channel, window in clip.windows(audio, method):
             kept = runs(np.bincount(window.steps - window.steps[0]) > 0) + window.steps[0]
             key = hashlib.sha256(window.samples.tobytes()).hexdigest()[:24]
-            places.append(
+            refs.append(
                 WindowRef(key, channel, tuple(kept.ravel().tolist()), tuple(runs(window.speech).ravel().tolist()))
             )
             spoken = window.samples.reshape(-1, STEP)[window.speech]
             spectrum += power_spectrum((spoken - spoken.mean()) * hann(STEP)).sum(axis=0)
             steps += len(spoken)
             fingerprint = fingerprint or _fingerprint(window)
+    top_bin = int(np.flatnonzero(spectrum >= spectrum.max() * 10 ** (-_BANDWIDTH_DB / 10))[-1])
     found = {
-        "places": [asdict(place) for place in places],
+        "places": [asdict(ref) for ref in refs],
         "rate": audio.rate,
         "duration": audio.seconds_read,
         "fingerprint": fingerprint.hex(),
         "channels": audio.channels,
         "codec": audio.codec,
-        "bandwidth_hz": int(np.flatnonzero(spectrum >= spectrum.max() * 10 ** (-_BANDWIDTH_DB / 10))[-1])
-        * WIDE_RATE
-        / STEP,
-        "loudness_db": float(10 * np.log10(spectrum.sum() / steps / (3 / 16 * STEP**2))),
+        "bandwidth_hz": top_bin * WIDE_RATE / STEP,
+        "loudness_db": float(10 * np.log10(spectrum.sum() / steps / (_HANN_POWER_GAIN * STEP**2))),
     }
     return {"json": np.frombuffer(json.dumps(found).encode(), np.uint8)}
 
@@ -153,30 +162,30 @@ def require_readable(indexes: Sequence[ClipIndex]) -> None:
         raise CorpusError("\n".join([f"{counted(len(errors), 'file')} cannot be read. Mend or remove each:", *errors]))
 
 
-def read_windows(clip: Clip, places: list[WindowRef]) -> Iterator[tuple[WindowRef, Window]]:
-    """The windows at `places`, from one pass over their part of the clip."""
-    first = max(min(place.steps[0] for place in places) - _RUN_UP_STEPS, 0)
-    waiting: dict[WindowRef, list[Floats]] = {place: [] for place in places}
+def read_windows(clip: Clip, refs: list[WindowRef]) -> Iterator[tuple[WindowRef, Window]]:
+    """The windows at `refs`, from one pass over their part of the clip."""
+    first = max(min(ref.steps[0] for ref in refs) - _RUN_UP_STEPS, 0)
+    waiting: dict[WindowRef, list[Floats]] = {ref: [] for ref in refs}
     with open_audio(clip.path) as audio:
         resampler = Resampler(audio.rate, WIDE_RATE, audio.channels)
         position = first * STEP
         for block in resampler.convert(audio.blocks(clip.start + first * STEP_SECONDS, clip.end)):
             end = position + block.shape[1]
-            for place in [place for place in waiting if place.steps[0] * STEP < end]:
-                spans = np.reshape(place.steps, (-1, 2))
+            for ref in [ref for ref in waiting if ref.steps[0] * STEP < end]:
+                spans = np.reshape(ref.steps, (-1, 2))
                 for start, stop in np.maximum(spans * STEP - position, 0):
-                    waiting[place].append(block[place.channel, start:stop].copy())
-                if place.steps[-1] * STEP <= end:
-                    yield place, _window(place, waiting.pop(place))
+                    waiting[ref].append(block[ref.channel, start:stop].copy())
+                if ref.steps[-1] * STEP <= end:
+                    yield ref, _assemble_window(ref, waiting.pop(ref))
             position = end
             if not waiting:
                 return
-        for place, parts in waiting.items():  # after a seek, a lossy file may end a few samples early
-            yield place, _window(place, parts)
+        for ref, parts in waiting.items():  # after a seek, a lossy file may end a few samples early
+            yield ref, _assemble_window(ref, parts)
 
 
-def _window(place: WindowRef, parts: list[Floats]) -> Window:
-    speech, steps = place.layout()
+def _assemble_window(ref: WindowRef, parts: list[Floats]) -> Window:
+    speech, steps = ref.layout()
     samples = np.concatenate([*parts, np.zeros(STEP, np.float32)])[: len(steps) * STEP]
     if len(samples) < len(steps) * STEP:
         raise AudioError("it changed while it was in use. Run again")

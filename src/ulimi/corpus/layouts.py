@@ -7,8 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from ulimi.audio.decode import SUFFIXES
-from ulimi.audio.folders import audio_files
+from ulimi.audio.folders import audio_files, is_audio_file
 from ulimi.common.errors import CorpusError, UsageError
 from ulimi.common.languages import tidy, unify
 from ulimi.common.wording import counted
@@ -81,7 +80,7 @@ def _read_path(path: Path) -> Corpus:
 
 def _read_file(path: Path) -> Corpus:
     suffix = path.suffix.lower()
-    if suffix in SUFFIXES:
+    if is_audio_file(path):
         raise CorpusError(f"{path} is one recording, not a corpus. Put it in a folder named after its language")
     if suffix in _WORKBOOK_SUFFIXES:
         raise CorpusError(f"{path} is a workbook. Save it as 'CSV UTF-8'")

@@ -21,6 +21,7 @@ from ulimi.corpus.times import TimeColumns
 
 SPONTANEOUS_PREFIX = "ss-corpus-"
 """Common Voice Spontaneous Speech names its list ss-corpus-<locale>.tsv."""
+_REQUIRED = ("path", "language")
 _CHANNEL = re.compile(r"([0-9]{1,3})([.,]0+)?")
 _SAMPLE_RATE = re.compile(r"([1-9][0-9]{3,5})([.,]0+)?")
 
@@ -49,7 +50,7 @@ def parse_channel(text: str, where: str) -> int | None:
 class _ClipReader:
     """Turns the rows of one table into clips.
 
-    Paths are relative to one of `folders`. `locale` is the language of a table that has no column for it.
+    Paths are relative to one of `folders`. `locale` is the language of rows that give none.
     """
 
     def __init__(self, table: Table, folders: Sequence[Path], times: TimeColumns, locale: str = "") -> None:
@@ -68,19 +69,19 @@ class _ClipReader:
         used = self._times.positions.union(*self._columns.values())
         if unused := unused_columns(self._table, used):
             self._refuse_unread_times(rows, corpus.clips, unused)
-            corpus.notes.append(f"{self._table.path}: no use is made of {self._headings(unused)}")
+            corpus.notes.append(f"{self._table.path}: {self._not_used(unused)}")
         return corpus
 
     def _cell(self, row: Row, name: str) -> str:
         return self._table.cell(row, self._columns[name], name)
 
-    def _headings(self, positions: Sequence[int]) -> str:
+    def _not_used(self, positions: Sequence[int]) -> str:
         names = listed([f"{self._table.header[position]!r:.60}" for position in positions])
-        return f"the column{'s' if len(positions) > 1 else ''} {names}"
+        return f"the columns {names} are not used" if len(positions) > 1 else f"the column {names} is not used"
 
     def _clip(self, row: Row) -> Clip:
         where, name = self._table.where(row), self._cell(row, "path")
-        language = tidy(self._cell(row, "language")) if self._columns["language"] else self._locale
+        language = tidy(self._cell(row, "language")) or self._locale
         if not (name and language):
             raise CorpusError(f"{where} has no {'language' if name else 'path'}. Fill it in or delete the row")
         path = locate(name, self._folders)
@@ -124,8 +125,8 @@ class _ClipReader:
             differing = [position for position in unused if row.cells[position] != first_row.cells[position]]
             if numeric := [position for position in differing if row.cells[position][:1].isdigit()]:
                 raise CorpusError(
-                    f"{self._table.where(row)} gives the audio of line {first_row.line} a second language, and no use "
-                    f"is made of {self._headings(numeric)}. Name the columns that divide a file start, end or channel"
+                    f"{self._table.where(row)} gives the audio of line {first_row.line} a second language, and "
+                    f"{self._not_used(numeric)}. Name the columns that divide a file start, end or channel"
                 )
 
 
@@ -136,16 +137,13 @@ def read_clip_table(path: Path) -> Corpus:
         folders, locale = [path.parent / "audios", path.parent], path.stem.removeprefix(SPONTANEOUS_PREFIX)
     elif (path.parent / "clips").is_dir() and path.suffix == ".tsv":
         folders, locale = [path.parent, path.parent / "clips"], path.resolve().parent.name
-    is_common_voice = locale and "client_id" in read_text(path).partition("\n")[0]
-    required = ["path"] if is_common_voice else ["path", "language"]
-    table = read_table(path, {name: COLUMNS[name] for name in required})
-    if is_common_voice:
-        table = _without_column(table, "duration_ms")  # the length of the whole file
-    return _ClipReader(table, folders, TimeColumns(table), tidy(locale)).read()
-
-
-def _without_column(table: Table, heading: str) -> Table:
-    return replace(table, header=["" if each == heading else each for each in table.header])
+    if locale and "client_id" in read_text(path).partition("\n")[0]:
+        table = read_table(path, {"path": COLUMNS["path"]})
+        # Its duration is the whole file's, and needs no note.
+        table = replace(table, header=["" if heading == "duration_ms" else heading for heading in table.header])
+        return _ClipReader(table, folders, TimeColumns(table), tidy(locale)).read()
+    table = read_table(path, {name: COLUMNS[name] for name in _REQUIRED})
+    return _ClipReader(table, folders, TimeColumns(table)).read()
 
 
 def _manifest_entries(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
@@ -168,7 +166,7 @@ def read_manifest(path: Path) -> Corpus:
     parts = []
     for keys, rows in rows_by_keys.items():
         table = Table(path, list(keys), rows)
-        if not all(find_column(keys, COLUMNS[name]) for name in ("path", "language")):
+        if not all(find_column(keys, COLUMNS[name]) for name in _REQUIRED):
             raise CorpusError(f"{table.where(rows[0])} is not a JSON object with audio_filepath and label. Correct it")
         parts.append(_ClipReader(table, [path.parent, Path()], TimeColumns(table, lone_duration=True)).read())
     return Corpus.join(parts)

@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -19,7 +19,7 @@ from ulimi.common.errors import CorpusError, UlimiError, UsageError
 from ulimi.common.settings import Settings, validate
 from ulimi.common.wording import counted, listed
 from ulimi.corpus.clip import Clip
-from ulimi.corpus.folds import divide, linked
+from ulimi.corpus.folds import connected_components, divide
 from ulimi.corpus.index import ClipIndex, index_clips
 from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus, source_paths
 from ulimi.corpus.splits import SPLITS
@@ -34,6 +34,8 @@ _FORMATS = {"wav": "WAV", "flac": "FLAC", "sph": "NIST"}
 
 
 class Cutting(Settings):
+    """The settings of `prepare`."""
+
     format: Literal["wav", "flac", "sph"] = "wav"
     frame_ms: float = Field(32.0, gt=0, le=1000)
     """The unit of the next three: the thesis's 256 samples at 8 kHz."""
@@ -51,17 +53,28 @@ class Cutting(Settings):
         times = steps * STEP_SECONDS
         for talk in np.split(times, np.flatnonzero(np.diff(times) - STEP_SECONDS > pause + 1e-6) + 1):
             start, end = max(talk[0] - pad, 0), min(talk[-1] + STEP_SECONDS + pad, duration)
-            while end - start > self.max_seconds:  # at the longest pause that leaves no stub
-                latest = min(start + self.max_seconds, end - self.max_seconds / 4)
-                near = talk[(talk > start + self.max_seconds / 2) & (talk <= latest)]
-                gap = len(near) - 2 - np.diff(near).round(3)[::-1].argmax() if len(near) > 1 else None
-                yield start, (start := latest if gap is None else (near[gap] + near[gap + 1]) / 2)
+            while end - start > self.max_seconds:
+                boundary = self._boundary(talk, start, end)
+                yield start, boundary
+                start = boundary
             if end - start >= self.min_frames * frame:
                 yield start, end
+
+    def _boundary(self, speech_times: Floats, start: float, end: float) -> float:
+        """Where to end a cut that would be too long: in the last of its longest pauses that leaves no short rest."""
+        latest = min(start + self.max_seconds, end - self.max_seconds / 4)
+        times = speech_times[(speech_times > start + self.max_seconds / 2) & (speech_times <= latest)]
+        if len(times) < 2:
+            return latest
+        pauses = np.diff(times).round(3)
+        longest = np.flatnonzero(pauses == pauses.max())[-1]
+        return (times[longest] + times[longest + 1]) / 2
 
 
 @dataclass(frozen=True)
 class Cut:
+    """One file that `prepare` writes."""
+
     path: str
     """Within the output folder."""
     source: Clip
@@ -101,8 +114,8 @@ def _plan(indexes: list[ClipIndex], cutting: Cutting) -> list[list[Cut]]:
     plans = []
     for index in indexes:
         clip, name, cuts = index.clip, file_name(index.clip.language), []
-        for channel in sorted({place.channel for place in index.windows}):
-            steps = np.concatenate([place.spoken_steps() for place in index.windows if place.channel == channel])
+        for channel in sorted({window.channel for window in index.windows}):
+            steps = np.concatenate([window.spoken_steps() for window in index.windows if window.channel == channel])
             side = "" if index.channels == 1 else "LR"[channel] if index.channels == 2 else f"C{channel}"
             stem = f"{name}/{name}_{round(index.duration)}sec{side}"
             for start, end in cutting.spans(steps.astype(np.float64), index.duration):
@@ -144,12 +157,13 @@ def _write(path: Path, samples: Floats, rate: int, cutting: Cutting) -> None:
 
 
 def _divide(indexes: list[ClipIndex], plans: list[list[Cut]]) -> tuple[dict[str, list[Cut]], list[str]]:
-    ties = [
-        [("call", each.clip.recording), ("speaker", each.clip.group[1]), *(place.key for place in each.windows)]
+    """The cuts of each set, and the languages with too few speakers to divide."""
+    keys = [
+        [("call", each.clip.recording), ("speaker", each.clip.group[1]), *(window.key for window in each.windows)]
         for each in indexes
     ]
     units: dict[int, list[Cut]] = {}
-    for unit, cuts in zip(linked(ties), plans, strict=True):
+    for unit, cuts in zip(connected_components(keys), plans, strict=True):
         if cuts:
             units.setdefault(unit, []).extend(cuts)
     sizes: list[Counter[str]] = [Counter() for _ in units]
@@ -161,6 +175,18 @@ def _divide(indexes: list[ClipIndex], plans: list[list[Cut]]) -> tuple[dict[str,
     for part, cuts in zip(parts, units.values(), strict=True):
         sets[SPLITS[part]] += cuts
     return sets, undivided
+
+
+def _write_list(path: Path, cuts: list[Cut]) -> None:
+    """A set's table. It has a `corpus` column only if the clips name their collections."""
+    has_collections = any(cut.source.source for cut in cuts)
+    header = ["path", "language", "speaker", "source", "source_start", "source_end", "source_channel"]
+    rows: list[Sequence[object]] = [[*header, "corpus"] if has_collections else header]
+    for cut in cuts:
+        clip = cut.source
+        row = [cut.path, clip.language, clip.speaker, clip.path.resolve(), cut.start, cut.end, cut.channel]
+        rows.append([*row, clip.source] if has_collections else row)
+    write_table(path, rows)
 
 
 def prepare(
@@ -191,13 +217,8 @@ def prepare(
         for _ in track(executor.map(functools.partial(_write_cuts, folder, cutting), plans), "Cutting", len(plans)):
             pass
     sets, undivided = _divide(indexes, plans)
-    header = ["path", "language", "speaker", "source", "source_start", "source_end", "source_channel"]
     for name, cuts in sets.items():
-        rows = (
-            [c.path, c.source.language, c.source.speaker, c.source.path.resolve(), c.start, c.end, c.channel]
-            for c in cuts
-        )
-        write_table(folder / f"{name}.tsv", [header, *rows])
+        _write_list(folder / f"{name}.tsv", cuts)
     notes = list(read.notes)
     if undivided:
         notes.append(f"too few speakers to divide {listed(undivided, 100)}, so all of that goes to training")

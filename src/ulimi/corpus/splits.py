@@ -1,6 +1,6 @@
 """The training, development and test sets that a corpus may already be divided into."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from ulimi.common.wording import counted
@@ -14,7 +14,7 @@ _NAMES: dict[Split, Sequence[str]] = {
     "dev": ("dev", "development", "valid", "validation", "val"),
     "test": ("test", "testing", "eval", "evaluation"),
 }
-_PREFERENCES: dict[SplitChoice, Sequence[Collection[Split | None]]] = {
+_PREFERENCES: dict[SplitChoice, Sequence[tuple[Split | None, ...]]] = {
     "train": [("train", None)],
     "dev": [("dev",), ("test",)],
     "test": [("test",), ("dev",)],

@@ -107,22 +107,26 @@ def _split_rows(text: str, separator: str, first_line: int = 1, *, quoted: bool 
 
 def _body_rows(table: Table, text: str, first_line: int) -> list[Row]:
     """A quote that never closes swallows the rows after it. Between tabs, as in Common Voice, it is only text."""
+    separator, width = table.separator, len(table.header)
 
-    def holds_rows(cell: str) -> bool:
-        return "\n" in cell and cell.count(table.separator) >= len(table.header) - 1
+    def has_open_quote(row: Row) -> bool:
+        holds_rows = any("\n" in cell and cell.count(separator) >= width - 1 for cell in row.cells)
+        holds_cells = len(row.cells) < width and any("\t" in cell for cell in row.cells)
+        return holds_rows or (holds_cells and separator == "\t")
 
+    text += "\n" + separator * width  # a blank row, for a quote on the last line to swallow
     problem = "a quote is never closed"
     try:
-        rows = list(_split_rows(text, table.separator, first_line))
-        unclosed = next((row for row in rows if any(map(holds_rows, row.cells))), None)
+        rows = list(_split_rows(text, separator, first_line))
+        unclosed = next((row for row in rows if has_open_quote(row)), None)
         if unclosed is None:
             return rows
         problem += f" on line {unclosed.line}"
     except csv.Error:
         pass
-    if table.separator != "\t":
+    if separator != "\t":
         raise CorpusError(f"{table.path}: {problem}. Close it or remove it")
-    return list(_split_rows(text, table.separator, first_line, quoted=False))
+    return list(_split_rows(text, separator, first_line, quoted=False))
 
 
 def _without_trailing_blanks(cells: Sequence[str]) -> list[str]:

@@ -1,34 +1,25 @@
-"""Will this corpus teach language, or something else?"""
+"""`audit`: every check of whether a corpus will teach language, and not speakers, channels or wrong labels."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from ulimi.audio.decode import open_audio
-from ulimi.audio.resample import WIDE_RATE, resample
-from ulimi.common.arrays import Floats
 from ulimi.common.errors import CorpusError, ModelError
-from ulimi.common.wording import counted, listed
+from ulimi.common.languages import match
+from ulimi.common.wording import counted
 from ulimi.corpus.checks import Finding, cheap_checks
 from ulimi.corpus.clip import Clip
-from ulimi.corpus.folds import assign_folds
-from ulimi.corpus.index import ClipIndex, index_clips
+from ulimi.corpus.index import index_clips
 from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
-from ulimi.features.spectrum import frames_of, hann, power_spectrum, slaney_filters
+from ulimi.model.model import Model, load
 from ulimi.model.summary import LanguageData, with_clips
 from ulimi.recipes import Recipe, load_recipe
-from ulimi.runtime.executor import Executor, open_executor
-from ulimi.runtime.progress import track
-from ulimi.stats.gaussian import Classes, project
-from ulimi.training.fitting import fit, pinned
-from ulimi.vad.network import STEP
+from ulimi.runtime.executor import open_executor
+from ulimi.studies.mislabels import LabelCheck, check_by_cross_validation, check_with_model, holds_another_language
+from ulimi.studies.non_speech import check_non_speech
 
-_LISTEN_SECONDS = 120.0  # of each clip, for its non-speech
-_FOLDS = 5
-_TELLING_SHARE = 0.2  # of the way from chance to perfect
-_DOUBTED, _PREFERRED = 0.1, 0.8  # probabilities of a clip's own label, and of another
+_CROSS_VALIDATE_EVERY_CLIP = {"calibration_seconds": 1e12, "folds": 5, "telephone": False}
 
 
 @dataclass(frozen=True)
@@ -38,100 +29,69 @@ class Audit:
     notes: list[str]
 
 
-def _background(index: ClipIndex) -> Floats | None:
-    """The mean and spread of the spectrum away from speech; None for a clip with no such stretch."""
-    clip, channel = index.clip, index.windows[0].channel
-    with open_audio(clip.path) as audio:
-        blocks = audio.blocks(clip.start, min(clip.start + _LISTEN_SECONDS, clip.end or np.inf))
-        steps = frames_of(
-            resample(np.concatenate([block[channel] for block in blocks]), audio.rate, WIDE_RATE), STEP, STEP
-        )
-    spoken = np.concatenate([place.spoken_steps() for place in index.windows])
-    quiet = steps[~np.isin(np.arange(len(steps)), spoken[:, None] + np.arange(-3, 4))]
-    if len(quiet) < 3:
-        return None
-    logs = np.log(power_spectrum(quiet * hann(STEP)) @ slaney_filters(WIDE_RATE, STEP, 24, 0, 8000) + 1e-12)
-    return np.append(logs.mean(axis=0), logs.mean(axis=1).std())
-
-
-def _non_speech(indexes: Sequence[ClipIndex], executor: Executor) -> Iterator[Finding]:
-    measured = zip(
-        indexes, track(executor.map(_background, indexes), "Listening to the pauses", len(indexes)), strict=True
-    )
-    heard = [(index, vector) for index, vector in measured if vector is not None]
-    languages, truth = np.unique([index.clip.language for index, _ in heard], return_inverse=True)
-    if len(languages) < 2:
-        return
-    assigned, _ = assign_folds([index for index, _ in heard], _FOLDS, 0)
-    folds = np.array([assigned.get((index.clip.language, index.windows[0].key), -1) for index, _ in heard])
-    vectors = np.array([vector for _, vector in heard], np.float64)
-    vectors, answers = (vectors - vectors.mean(axis=0)) / (vectors.std(axis=0) + 1e-9), np.full(len(heard), -1)
-    for held in (folds == fold for fold in np.unique(folds[folds >= 0]) if (folds != fold).any()):
-        counts = np.bincount(truth[~held], minlength=len(languages)).astype(np.float64)
-        blocks = ((n, vectors[~held & (truth == n)]) for n in range(len(languages)))
-        answers[held] = project(
-            vectors[held], Classes.gather(blocks, counts, vectors.shape[1]).log_densities(0.1)
-        ).argmax(1)
-    recalls = np.bincount(truth, answers == truth) / np.bincount(truth)
-    precisions = np.array(
-        [np.sum((answers == n) & (truth == n)) / max(np.sum(answers == n), 1) for n in range(len(languages))]
-    )
-    chance, groups = 1 / len(languages), len({index.clip.group for index, _ in heard})
-    margin = max(_TELLING_SHARE * (1 - chance), 2.5 * np.sqrt(chance * (1 - chance) / groups))
-    marked = languages[
-        (recalls >= 0.8) & (precisions >= max(0.6, min(3 * chance, 0.9))) & (np.bincount(truth) >= 5)
-    ].tolist()
-    if recalls.mean() > chance + margin or marked:
-        yield Finding(
-            "non_speech",
-            f"the pauses alone name the language of {recalls.mean():.0%} of clips, where chance is {chance:.0%}"
-            + f", and give away {listed(marked)}" * bool(marked),
-            "The rooms, lines or microphones differ by language. Record each language in several of them, and test "
-            "on another corpus",
-        )
-
-
-def _mislabelled(recipe: Recipe, indexes: Sequence[ClipIndex], executor: Executor) -> Iterator[Finding]:
-    trained = fit(pinned(recipe), indexes, executor)
-    windows: dict[Clip, list[Floats]] = {}
-    for piece, logs in zip(trained.windows, trained.logs, strict=True):
-        windows.setdefault(piece.clip, []).append(np.exp(logs))
-    labels, doubts = trained.model.languages, []
-    for clip, each in windows.items():
-        shares = np.mean(each, axis=0)
-        if (own := shares[labels.index(clip.language)]) < _DOUBTED and shares.max() > _PREFERRED:
-            rival = f"{labels[shares.argmax()]} ({shares.max():.2f})"
-            doubts.append((own, f"{clip.path}: labelled {clip.language}, sounds like {rival}"))
-    if doubts:
-        problem = f"{counted(len(doubts), 'clip')} may be mislabelled, says a model that had not heard the speakers"
-        remedy = "Listen to them, and relabel or remove those that are wrong"
-        yield Finding("mislabelled", problem, remedy, tuple(text for _, text in sorted(doubts)))
-
-
 def audit(
     corpus: CorpusSource,
     *,
     recipe: str | os.PathLike[str] | Recipe = "default",
+    model: Model | None = None,
     label_map: LabelMap = None,
     jobs: int | None = None,
 ) -> Audit:
-    """Every check on a corpus. `recipe` is cross-validated to find the mislabelled clips."""
-    chosen = load_recipe(recipe, {"calibration_seconds": 1e12, "folds": _FOLDS, "telephone": False})
+    """Run every check on a corpus, on all its sets if it is divided.
+
+    Mislabelled clips are found by cross-validating `recipe`. That needs two languages, so a corpus of one is checked
+    with `model`, which is the built-in model by default.
+    """
+    chosen = load_recipe(recipe, _CROSS_VALIDATE_EVERY_CLIP)
     read = read_corpus(corpus, label_map, split="all")
     with open_executor(jobs) as executor:
         indexes = index_clips(read.clips, chosen.speech, executor)
-        spoken, findings, notes = [each for each in indexes if each.windows], cheap_checks(indexes), list(read.notes)
-        if errors := tuple(each.error for each in indexes if each.error):
-            findings.insert(
-                0,
-                Finding("unreadable", f"{counted(len(errors), 'file')} cannot be read", "Mend or remove each", errors),
-            )
-        if len({each.clip.language for each in spoken}) > 1:
-            findings += _non_speech(spoken, executor)
+        languages = with_clips({label: LanguageData(label) for label in read.languages}, indexes)
+        report = Audit(languages, [], list(read.notes))
+        if errors := tuple(index.error for index in indexes if index.error):
+            problem = f"{counted(len(errors), 'file')} cannot be read"
+            report.findings.append(Finding("unreadable", problem, "Mend or remove each", errors))
+        report.findings.extend(cheap_checks(indexes))
+
+        spoken = [index for index in indexes if index.windows]
+        language_count = len({index.clip.language for index in spoken})
+        if language_count > 1:
+            report.findings.extend(check_non_speech(spoken, executor))
             try:
-                findings += _mislabelled(chosen, spoken, executor)
+                checks = check_by_cross_validation(chosen, spoken, executor)
+                _report_mismatches(report, checks, "a model that was not trained on their speakers")
             except (CorpusError, ModelError) as error:
-                notes.append(f"the labels were not checked: {error}")
-        else:
-            notes.append("with one language, neither the labels nor the channels were compared")
-    return Audit(with_clips({label: LanguageData(label) for label in read.languages}, indexes), findings, notes)
+                report.notes.append(f"the labels were not checked: {error}")
+    if language_count == 1:
+        report.notes.append("with one language, the channels were not compared")
+        try:
+            _check_one_language(report, [index.clip for index in spoken], model or load(), jobs)
+        except ModelError as error:
+            report.notes.append(f"the labels were not checked: {error}")
+    return report
+
+
+def _check_one_language(report: Audit, clips: Sequence[Clip], model: Model, jobs: int | None) -> None:
+    label, checks = clips[0].language, check_with_model(model, clips, jobs)
+    if holds_another_language(checks):
+        _report_mismatches(report, checks, "a model of other recordings")
+    elif mismatches := [check for check in checks if check.verdict == "mismatch"]:
+        report.notes.append(
+            f"{counted(len(mismatches), 'clip')} may be in another language, few enough to be the model's own "
+            f"errors, such as {mismatches[0]}"
+        )
+    if checks and not match(label, model.languages):
+        ((nearest, count),) = Counter(check.language for check in checks).most_common(1)
+        report.notes.append(
+            f"the model lacks {label!r}, so it can only find a second language among the clips. Its commonest answer "
+            f"is {nearest}, for {count} of {len(checks)}"
+        )
+
+
+def _report_mismatches(report: Audit, checks: Sequence[LabelCheck], witness: str) -> None:
+    """Add a finding that lists the mismatches, surest first. `witness` says which model found them."""
+    mismatches = sorted((each for each in checks if each.verdict == "mismatch"), key=lambda each: -each.probability)
+    if mismatches:
+        problem = f"{len(mismatches)} of {counted(len(checks), 'clip')} may be mislabelled, says {witness}"
+        remedy = "Listen to them, and relabel or remove those that are wrong"
+        report.findings.append(Finding("mislabelled", problem, remedy, tuple(map(str, mismatches))))
