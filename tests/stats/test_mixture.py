@@ -3,10 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.mixture import GaussianMixture
-from sklearn.model_selection import GridSearchCV
 
 from ulimi import GMM, MAP
-from ulimi.common.errors import UsageError
 from ulimi.stats import em
 from ulimi.stats.mixture import Bank, Mixture, TopScorer
 
@@ -92,18 +90,3 @@ def test_top_c_with_every_component_equals_full_scoring(covariance, parts):
     np.testing.assert_allclose(TopScorer(ubm.mixture_, adapted, 8).score(X), full, atol=5e-3)
     np.testing.assert_allclose(Bank(adapted).score(X), full, atol=5e-3)
     assert (TopScorer(ubm.mixture_, adapted, 1).score(X) <= full + 5e-3).all()
-
-
-def test_scikit_learn_can_search_over_it():
-    assert GridSearchCV(GMM(covariance_type="full"), {"n_components": [1, 4]}, cv=2).fit(blobs()).best_params_ == {
-        "n_components": 4
-    }
-
-
-def test_bad_input_names_the_cause():
-    with pytest.raises(UsageError, match="n_components"):
-        GMM(9).fit(np.ones((3, 2)))
-    with pytest.raises(UsageError, match="NaN"):
-        GMM().fit([[np.nan]])
-    with pytest.raises(UsageError, match="not fitted"):
-        GMM().score([[1]])

@@ -1,5 +1,1 @@
-"""Pure maths on arrays: no files and no audio. `GMM`, `MAP` and `HMM` have scikit-learn's habits."""
-
-from ulimi.stats.estimators import GMM, HMM, MAP
-
-__all__ = ["GMM", "HMM", "MAP"]
+"""Mixtures, HMMs and classifiers on plain arrays: no files and no audio."""

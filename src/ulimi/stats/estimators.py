@@ -1,13 +1,18 @@
-"""GMM, MAP and HMM for any array, with scikit-learn's habits. Rows are samples; float32 input is faster."""
+"""GMM, MAP and HMM for any array, as scikit-learn estimators. X is (samples, features); float32 is faster.
 
+Nothing else in Ulimi imports this module, so identifying does not wait for scikit-learn to load.
+"""
+
+import copy
 import functools
-import inspect
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.exceptions import NotFittedError
 
 from ulimi.common.arrays import Floats, Ints, log_softmax
 from ulimi.common.errors import UsageError
@@ -16,7 +21,12 @@ from ulimi.stats import em, hmm
 from ulimi.stats.mixture import Mixture, Statistics, TopScorer
 
 _SHARD_ROWS = 1 << 15
-_RESCUES = 3
+_RESCUES = 3  # rounds of replacing starved components
+_KMEANS_ROWS_PER_COMPONENT, _KMEANS_MIN_ROWS = 200, 20_000
+
+
+class _NotFittedError(UsageError, NotFittedError):  # type: ignore[misc]
+    """Both Ulimi's error and the one that scikit-learn's tools expect."""
 
 
 def _checked(X: ArrayLike, columns: int | None = None) -> Floats:
@@ -29,46 +39,55 @@ def _checked(X: ArrayLike, columns: int | None = None) -> Floats:
     return array
 
 
-class _Estimator:
+class _Estimator(DensityMixin, BaseEstimator):  # type: ignore[misc]  # scikit-learn has no types
     mixture_: Mixture
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+    def __sklearn_clone__(self) -> Self:
+        """An unfitted copy. scikit-learn's own would also forget the fit of the GMM that MAP or HMM starts from."""
+        parameters = self.get_params(deep=False)
+        return type(self)(**copy.deepcopy(parameters))
 
     def set_params(self, **params: Any) -> Self:
-        if unknown := params.keys() - self.get_params().keys():
-            raise UsageError(f"{type(self).__name__} has no setting {min(unknown)}. Use one of {[*self.get_params()]}")
-        vars(self).update(params)
-        return self
+        """As in scikit-learn, except that the settings of a GMM that is fitted already cannot change."""
+        current = self.get_params()
+        for name, value in params.items():
+            if name not in current:
+                raise UsageError(f"{type(self).__name__} has no setting {name}. Use one of {[*current]}")
+            if "__" in name and value is not current[name] and value != current[name]:
+                raise UsageError(
+                    f"{name} would have no effect, since that GMM is not fitted again. To search over GMMs, fit each "
+                    "and wrap it in sklearn.frozen.FrozenEstimator"
+                )
+        return super().set_params(**params)
 
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import Tags, TargetTags
-
-        return Tags("density_estimator", TargetTags(required=False))
-
-    def __sklearn_clone__(self) -> Self:
-        return type(self)(**self.get_params())  # a GMM that MAP or HMM starts from stays fitted
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that X must have."""
+        return self._fitted().means.shape[1]
 
     def _fitted(self) -> Mixture:
         if not hasattr(self, "mixture_"):
-            raise UsageError(f"this {type(self).__name__} is not fitted. Call fit first")
+            raise _NotFittedError(f"this {type(self).__name__} is not fitted. Call fit first")
         return self.mixture_
 
     def _input(self, X: ArrayLike) -> Floats:
-        return _checked(X, self._fitted().means.shape[1])
+        return _checked(X, self.n_features_in_)
 
 
 class _Density(_Estimator):
     @property
     def weights_(self) -> Floats:
+        """(components,)"""
         return self.mixture_.weights
 
     @property
     def means_(self) -> Floats:
+        """(components, features)"""
         return self.mixture_.means
 
     @property
     def covariances_(self) -> Floats:
+        """(components, features), or (components, features, features) if they are full."""
         return self.mixture_.variances
 
     def score_samples(self, X: ArrayLike) -> Floats:
@@ -80,9 +99,11 @@ class _Density(_Estimator):
         return float(self.score_samples(X).mean(dtype=np.float64))
 
     def predict(self, X: ArrayLike) -> Ints:
+        """Each sample's most likely component."""
         return self._fitted().best(self._input(X))
 
     def predict_proba(self, X: ArrayLike) -> Floats:
+        """The posteriors of the components, (samples, components)."""
         return np.exp(log_softmax(self._fitted().joint(self._input(X))))
 
 
@@ -110,6 +131,7 @@ class GMM(_Density):
         self.random_state, self.n_jobs = random_state, n_jobs
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Run EM until the mean log-likelihood gains less than `tol`, or for `max_iter` passes. `y` is ignored."""
         frames = _checked(X)
         if not 1 <= self.n_components <= len(frames):
             raise UsageError(f"n_components is {self.n_components}. Give 1 to {len(frames)}, the number of samples")
@@ -146,7 +168,8 @@ class GMM(_Density):
         if self.covariance_type not in ("diag", "full") or self.init not in ("kmeans", "split"):
             raise UsageError('covariance_type is "diag" or "full", and init is "kmeans", "split" or a Mixture')
         size = self.n_components if self.init == "kmeans" else 1
-        sample = frames[np.random.default_rng(self.random_state).permutation(len(frames))[: max(200 * size, 20_000)]]
+        shuffled = np.random.default_rng(self.random_state).permutation(len(frames))
+        sample = frames[shuffled[: max(_KMEANS_ROWS_PER_COMPONENT * size, _KMEANS_MIN_ROWS)]]
         return em.from_clusters(sample, size, self.random_state, full=self.covariance_type == "full")
 
 
@@ -159,6 +182,7 @@ class MAP(_Density):
         self.ubm, self.relevance, self.adapt, self.top_c = ubm, relevance, adapt, top_c
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Move the parts that `adapt` names towards X. The UBM counts as `relevance` samples of each component."""
         if not set(self.adapt) <= {"means", "weights", "variances"}:
             raise UsageError(f'adapt is {self.adapt!r}. Give a list of "means", "weights" and "variances"')
         ubm = self.ubm._fitted()
@@ -166,6 +190,7 @@ class MAP(_Density):
         return self
 
     def score_samples(self, X: ArrayLike) -> Floats:
+        """Each sample's log-likelihood."""
         if not self.top_c:
             return super().score_samples(X)
         return TopScorer(self.ubm.mixture_, [self._fitted()], self.top_c).score(self._input(X))[:, 0]
@@ -180,50 +205,88 @@ class HMM(_Estimator):
 
     def __init__(self, gmm: GMM, *, n_iter: int = 5, smoothing: float = 0.0) -> None:
         self.gmm, self.n_iter, self.smoothing = gmm, n_iter, smoothing
-        self._convert()
 
-    def _convert(self) -> None:
-        self.mixture_ = self.gmm._fitted()
-        self.startprob_ = self.mixture_.weights
-        self.transmat_ = np.tile(self.startprob_, (len(self.mixture_), 1))
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "log_likelihoods_")
 
-    def _sequences(self, X: ArrayLike, lengths: Sequence[int] | None) -> list[Floats]:
-        frames = self._input(X)
-        if lengths is not None and (sum(lengths) != len(frames) or min(lengths) < 1):
-            raise UsageError(f"lengths must be positive and add up to {len(frames)}, the number of samples")
-        return [frames] if lengths is None else np.split(frames, np.cumsum(lengths)[:-1])
+    def _fitted(self) -> Mixture:
+        return self.mixture_ if self.__sklearn_is_fitted__() else self.gmm._fitted()
+
+    @property
+    def startprob_(self) -> Floats:
+        """(states,): the probability of starting in each state."""
+        return vars(self).get("_start", self._fitted().weights)
+
+    @startprob_.setter
+    def startprob_(self, probabilities: Floats) -> None:
+        self._start = probabilities
+
+    @property
+    def transmat_(self) -> Floats:
+        """(states, states): the probability of moving from each row's state to each column's."""
+        return vars(self).get("_transitions", _memoryless_transitions(self._fitted()))
+
+    @transmat_.setter
+    def transmat_(self, probabilities: Floats) -> None:
+        self._transitions = probabilities
+
+    def _emissions(self, X: ArrayLike, lengths: Sequence[int] | None) -> Iterator[Floats]:
+        """Each sequence's log densities, (samples, states)."""
+        return (hmm.emissions(self._fitted(), each) for each in _sequences(self._input(X), lengths))
 
     def fit(self, X: ArrayLike, lengths: Sequence[int] | None = None) -> Self:
-        self._convert()
-        sequences, weights = self._sequences(X, lengths), self.mixture_.weights
-        self.log_likelihoods_ = []
+        """Run `n_iter` passes of Baum-Welch. `log_likelihoods_` has the total before each."""
+        mixture = self.gmm._fitted()
+        sequences = _sequences(self.gmm._input(X), lengths)
+        start, transitions = mixture.weights, _memoryless_transitions(mixture)
+        history = []
         for _ in range(self.n_iter):
-            expected = hmm.expectations(self.mixture_, self.startprob_, self.transmat_, sequences)
-            self.startprob_ = hmm.reestimate(expected.starts, weights, self.smoothing)
-            self.transmat_ = hmm.reestimate(expected.transitions, weights, self.smoothing)
-            self.log_likelihoods_.append(expected.log_likelihood)
+            expected = hmm.expectations(mixture, start, transitions, sequences)
+            start = hmm.reestimate(expected.starts, mixture.weights, self.smoothing)
+            transitions = hmm.reestimate(expected.transitions, mixture.weights, self.smoothing)
+            history.append(expected.log_likelihood)
+        self.mixture_, self.startprob_, self.transmat_, self.log_likelihoods_ = mixture, start, transitions, history
         return self
 
     def score_samples(self, X: ArrayLike, lengths: Sequence[int] | None = None) -> Floats:
         """Each sample's log-likelihood, given those before it in its sequence."""
-        start, moves = self.startprob_[None], self.transmat_[None]
-        emitted = (hmm.emissions(self.mixture_, sequence)[:, None] for sequence in self._sequences(X, lengths))
-        return np.concatenate([hmm.forward(start, moves.astype(each.dtype), each)[:, 0] for each in emitted])
+        start, transitions = self.startprob_[None], self.transmat_[None]
+        scores = [
+            hmm.forward(start, transitions.astype(each.dtype), each[:, None]) for each in self._emissions(X, lengths)
+        ]
+        return np.concatenate(scores)[:, 0]
 
     def score(self, X: ArrayLike, lengths: Sequence[int] | None = None) -> float:
+        """The total log-likelihood."""
         return float(self.score_samples(X, lengths).sum(dtype=np.float64))
 
     def predict_proba(self, X: ArrayLike, lengths: Sequence[int] | None = None) -> Floats:
-        """Each sample's state posteriors."""
-        emitted = (hmm.emissions(self.mixture_, sequence) for sequence in self._sequences(X, lengths))
-        return np.vstack([hmm.forward_backward(self.startprob_, self.transmat_, [each])[1][:, 0] for each in emitted])
+        """The posteriors of the states, (samples, states)."""
+        start, transitions = self.startprob_, self.transmat_
+        return np.vstack(
+            [hmm.forward_backward(start, transitions, [each])[1][:, 0] for each in self._emissions(X, lengths)]
+        )
 
     def decode(self, X: ArrayLike, lengths: Sequence[int] | None = None) -> tuple[float, Ints]:
         """The Viterbi path's log probability, and its states."""
         with np.errstate(divide="ignore"):
-            logs = np.log(self.startprob_), np.log(self.transmat_)
-        paths = [hmm.viterbi(*logs, hmm.emissions(self.mixture_, each)) for each in self._sequences(X, lengths)]
+            log_start, log_transitions = np.log(self.startprob_), np.log(self.transmat_)
+        paths = [hmm.viterbi(log_start, log_transitions, each) for each in self._emissions(X, lengths)]
         return sum(score for score, _ in paths), np.concatenate([states for _, states in paths])
 
     def predict(self, X: ArrayLike, lengths: Sequence[int] | None = None) -> Ints:
+        """Each sample's state on the Viterbi path."""
         return self.decode(X, lengths)[1]
+
+
+def _memoryless_transitions(mixture: Mixture) -> Floats:
+    """The transitions (states, states) with which an HMM equals `mixture`: every row is its weights."""
+    return np.tile(mixture.weights, (len(mixture), 1))
+
+
+def _sequences(frames: Floats, lengths: Sequence[int] | None) -> list[Floats]:
+    if lengths is None:
+        return [frames]
+    if sum(lengths) != len(frames) or min(lengths) < 1:
+        raise UsageError(f"lengths must be positive and add up to {len(frames)}, the number of samples")
+    return np.split(frames, np.cumsum(lengths)[:-1])

@@ -14,7 +14,7 @@ _BATCH_CELLS = 1 << 21  # frames times states in one batch of sequences
 
 @dataclass(frozen=True)
 class Expectations:
-    """What Baum-Welch needs to know of some sequences. They add up."""
+    """Expected counts of first states (states,) and transitions (states, states), for Baum-Welch. They add up."""
 
     log_likelihood: float
     starts: Floats

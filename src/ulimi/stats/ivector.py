@@ -18,7 +18,7 @@ def centred_statistics(ubm: Mixture, frames: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Moments:
-    """What one EM step on T needs to know of some recordings. They add up."""
+    """The sufficient statistics of some recordings for one EM step on T. They add up."""
 
     recordings: int
     products: Floats
@@ -57,21 +57,21 @@ class Subspace:
         return squares
 
     def _posterior(self, statistics: Floats) -> tuple[Floats, Floats]:
-        """Each recording's precision, and its precision times its mean."""
+        """Each i-vector's posterior precision (recordings, rank, rank), and that times its mean."""
         rank = self.matrix.shape[2]
         precisions = self._square(statistics[:, :, 0] @ self._grams) + np.eye(rank, dtype=np.float32)
-        return precisions, (statistics[:, :, 1:].reshape(len(statistics), -1) @ self.matrix.reshape(-1, rank))[
-            ..., None
-        ]
+        linear_terms = statistics[:, :, 1:].reshape(len(statistics), -1) @ self.matrix.reshape(-1, rank)
+        return precisions, linear_terms[..., None]
 
     def vectors(self, statistics: Floats) -> Floats:
         """The i-vectors (recordings, rank) for stacked `centred_statistics`."""
         return np.linalg.solve(*self._posterior(statistics))[..., 0]
 
     def moments(self, statistics: Floats) -> Moments:
-        precisions, pulls = self._posterior(statistics)
+        """The E step, for stacked `centred_statistics`."""
+        precisions, linear_terms = self._posterior(statistics)
         covariances = np.linalg.inv(precisions)
-        vectors = covariances @ pulls
+        vectors = covariances @ linear_terms
         products = (covariances + vectors * vectors.transpose(0, 2, 1))[:, *self._triangle]
         weights = np.column_stack([statistics[:, :, 0], np.ones(len(statistics), np.float32)])
         cross = statistics[:, :, 1:].reshape(len(statistics), -1).T @ vectors[..., 0]

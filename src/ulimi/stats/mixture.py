@@ -18,7 +18,7 @@ _LOWEST_EXPONENT = -50.0  # posteriors below this would reach the slow, denormal
 
 @dataclass(frozen=True)
 class Statistics:
-    """What EM and MAP need to know of some frames. They add up."""
+    """Zeroth-, first- and second-order sufficient statistics of some frames, for EM and MAP. They add up."""
 
     log_likelihood: float
     counts: Floats
@@ -39,7 +39,10 @@ class Statistics:
 
 @dataclass(frozen=True)
 class Mixture:
+    """The parameters of a GMM. Wherever they appear, `frames` are (frames, dimensions)."""
+
     weights: Floats
+    """(components,)"""
     means: Floats
     """(components, dimensions)"""
     variances: Floats
@@ -67,7 +70,7 @@ class Mixture:
 
     @cached_property
     def _centre(self) -> Floats:
-        """Taken from the frames first, so that an offset does not cost precision. Exact in float32."""
+        """The overall mean. It is subtracted from the frames first, so that an offset costs no precision."""
         return (self.weights @ self.means).astype(np.float32)
 
     def coefficients(self, centre: Floats, *, weighted: bool = True) -> Floats:
@@ -86,12 +89,12 @@ class Mixture:
 
     @cached_property
     def _coefficients(self) -> dict[int, Floats]:
-        """By the size of a float."""
+        """`coefficients` in float32 and float64, keyed by the bytes in one value."""
         exact = self.coefficients(self._centre)
         return {4: exact.astype(np.float32), 8: exact}
 
     def _blocks(self, frames: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
-        """Each block's place, its terms (terms, frames) and its joint log densities (components, frames)."""
+        """Each block's rows of `frames`, its terms (terms, frames) and its joint log densities (components, frames)."""
         coefficients = self._coefficients[frames.itemsize]
         size = max(_BLOCK_CELLS // max(coefficients.shape), 128)
         for start in range(0, len(frames), size):
@@ -105,8 +108,8 @@ class Mixture:
     def score(self, frames: Floats) -> Floats:
         """Each frame's log-likelihood."""
         scores = np.empty(len(frames), frames.dtype)
-        for place, _, joint in self._blocks(frames):
-            scores[place] = _exponentiate(joint)[0]
+        for rows, _, joint in self._blocks(frames):
+            scores[rows] = _exponentiate(joint)[0]
         return scores
 
     def best(self, frames: Floats) -> Ints:
@@ -118,10 +121,10 @@ class Mixture:
         """The E step, with each frame counted `weights` times."""
         totals, log_likelihood = np.zeros(self._coefficients[8].shape), 0.0
         partial = np.zeros(totals.shape, frames.dtype)
-        for number, (place, terms, joint) in enumerate(self._blocks(frames), 1):
+        for number, (rows, terms, joint) in enumerate(self._blocks(frames), 1):
             scores, mass = _exponentiate(joint)
-            log_likelihood += float((scores if weights is None else scores * weights[place]).sum(dtype=np.float64))
-            terms *= (1 if weights is None else weights[place].astype(mass.dtype)) / mass  # fewer than the posteriors
+            log_likelihood += float((scores if weights is None else scores * weights[rows]).sum(dtype=np.float64))
+            terms *= (1 if weights is None else weights[rows].astype(mass.dtype)) / mass  # fewer than the posteriors
             partial += joint @ terms.T
             if number % 16 == 0:
                 totals += partial
