@@ -41,13 +41,27 @@ def digest(*parts: object) -> str:
 
 def folder() -> Path:
     """`ULIMI_CACHE`, or the user's cache folder. Other accounts can read its `encoders`, and never its arrays."""
-    return _open_folder(os.environ.get("ULIMI_CACHE") or platformdirs.user_cache_dir("ulimi"))
+    return _open_folder(_chosen_folder())
+
+
+def is_temporary() -> bool:
+    """Whether the cache ends with this process, because its folder cannot be written."""
+    return folder() != _chosen_folder()
+
+
+def _chosen_folder() -> Path:
+    return _absolute(os.environ.get("ULIMI_CACHE") or platformdirs.user_cache_dir("ulimi"))
 
 
 @functools.cache
-def _open_folder(name: str) -> Path:
-    """The folder `name`, or a temporary one where that is read-only, as a service account's home often is."""
-    path = Path(name).absolute()
+def _absolute(name: str) -> Path:
+    """Remembered, so that the cache stays where it is when the program changes its working folder."""
+    return Path(name).absolute()
+
+
+@functools.cache
+def _open_folder(path: Path) -> Path:
+    """`path`, or a temporary folder where that is read-only, as a service account's home often is."""
     for public in (path, path / "encoders"):
         with suppress(OSError):  # one that exists keeps the permissions that its owner gave it
             public.mkdir(parents=True)

@@ -1,19 +1,16 @@
 """The executor on a Dask cluster."""
 
-import functools
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from typing import Any
-
-from threadpoolctl import threadpool_limits
+from typing import Any, TypeVar
 
 import ulimi
 from ulimi.common.errors import UlimiError
+from ulimi.runtime.blas import one_blas_thread
 from ulimi.runtime.cache import digest
-from ulimi.runtime.executor import TASKS_AHEAD, Item, Outcome
 
 try:
     import distributed
@@ -22,9 +19,13 @@ except ImportError as error:
         'a scheduler needs the cluster extra. In Ulimi\'s folder, run: pip install ".[cluster]"'
     ) from error
 
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
 CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 60
 _POLL_SECONDS = 1.0
+_TASKS_AHEAD = 16  # for each thread: pinned items load the workers unevenly, so each needs a long queue
 _ATTEMPTS = 3  # an item that has outlived this many workers is what kills them
 
 
@@ -35,19 +36,13 @@ class _Opaque:
         self.value = value
 
 
-def _same(value: _Opaque) -> _Opaque:
+def _identity(value: _Opaque) -> _Opaque:
     return value
 
 
-@functools.cache
-def _one_blas_thread() -> None:
-    """As on this machine's cores, so that the rounding is the same."""
-    threadpool_limits(1, user_api="blas")
-
-
 def _run(work: _Opaque, item: _Opaque) -> Any:
-    _one_blas_thread()
-    return work.value(item.value)
+    with one_blas_thread():  # as on this machine's cores, so that the rounding is the same
+        return work.value(item.value)
 
 
 class Cluster:
@@ -61,7 +56,7 @@ class Cluster:
     ) -> Iterator[Outcome]:
         workers = self._workers()
         # A task's result, not scattered data: it goes to each worker once, and Dask can make it again after a loss.
-        shared = self._client.submit(_same, _Opaque(work), key=f"ulimi-{uuid.uuid4().hex}")
+        shared = self._client.submit(_identity, _Opaque(work), key=f"ulimi-{uuid.uuid4().hex}")
         running: deque[tuple[Item, str | None, distributed.Future[Any]]] = deque()
 
         def submit(item: Item) -> tuple[Item, str | None, distributed.Future[Any]]:
@@ -95,7 +90,7 @@ class Cluster:
 
         for item in items:
             running.append(submit(item))
-            if len(running) >= 4 * TASKS_AHEAD * sum(workers.values()):
+            if len(running) >= _TASKS_AHEAD * sum(workers.values()):
                 yield finish_oldest()
         while running:
             yield finish_oldest()

@@ -1,23 +1,25 @@
 """Where work runs: this machine's cores, or a Dask cluster."""
 
+import itertools
 import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Protocol, TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from ulimi.common.errors import UsageError
-from ulimi.runtime.helpers import Helpers
+from ulimi.runtime import blas
+from ulimi.runtime.helpers import HelperPool
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 TASKS_AHEAD = 4  # for each thread: enough to ride out one slow item, few enough that memory stays flat
 HELP_AFTER_SECONDS = 0.5  # about what a helper takes to start, so shorter work is left to threads
+_BATCH_SECONDS = 1.0  # a quicker batch is doubled, so that cores seldom wait for a batch's last item
+_MAX_BATCH_ITEMS = 1024
 
 
 class Executor(Protocol):
@@ -30,52 +32,92 @@ class Executor(Protocol):
         """
 
 
-class Cores:
-    """A thread for each job. In long work, all but one of them pass their items to helpers."""
+class LocalExecutor:
+    """A thread for each job. In long work, all but one of them pass their items to helper processes."""
 
     def __init__(self, jobs: int, helpers: int) -> None:
-        self._jobs, self._pool, self._helpers = jobs, ThreadPoolExecutor(jobs), Helpers(helpers)
+        self._window = TASKS_AHEAD * jobs
+        self._threads = ThreadPoolExecutor(jobs)
+        self._helpers = HelperPool(helpers)
 
     def map(
         self, work: Callable[[Item], Outcome], items: Iterable[Item], home: Callable[[Item], str] | None = None
     ) -> Iterator[Outcome]:
-        running: deque[Future[Outcome]] = deque()
+        return self._map_on_threads(self._with_helpers(work), items)
+
+    def map_in_batches(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+        """Like `map`, but nothing runs and BLAS is not limited while the caller holds an outcome."""
+        run, remaining, size = self._with_helpers(work), iter(items), self._window
+        while batch := list(itertools.islice(remaining, size)):
+            started = time.monotonic()
+            with blas.one_blas_thread():
+                outcomes = list(self._map_on_threads(run, batch))
+            if time.monotonic() - started < _BATCH_SECONDS and size < _MAX_BATCH_ITEMS:
+                size *= 2
+            yield from outcomes
+
+    def _with_helpers(self, work: Callable[[Item], Outcome]) -> Callable[[Item], Outcome]:
         help_at = time.monotonic() + HELP_AFTER_SECONDS
 
         def run(item: Item) -> Outcome:
             return work(item) if time.monotonic() < help_at else self._helpers.run(work, item)
 
+        return run
+
+    def _map_on_threads(self, run: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+        running: deque[Future[Outcome]] = deque()
         for item in items:
-            running.append(self._pool.submit(run, item))
-            if len(running) >= TASKS_AHEAD * self._jobs:
+            running.append(self._threads.submit(run, item))
+            if len(running) >= self._window:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
 
     def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._threads.shutdown(wait=False, cancel_futures=True)
         self._helpers.close()
 
 
 def core_count() -> int:
+    """The cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _start(jobs: int | None, scheduler: str | None, device: str) -> AbstractContextManager[Executor]:
+    if jobs is not None and jobs < 1:
+        raise UsageError(f"jobs is {jobs}. Give 1 or more")
+    if scheduler:
+        from ulimi.runtime.cluster import connect
+
+        return connect(scheduler)
+    jobs = jobs or core_count()
+    helpers = min(jobs, core_count()) - 1 if device == "cpu" else 0  # each would want its own copy on a GPU
+    return closing(LocalExecutor(jobs, helpers))
 
 
 @contextmanager
 def open_executor(jobs: int | None = None, scheduler: str | None = None, device: str = "cpu") -> Iterator[Executor]:
-    """Run on `jobs` cores (default: all), or on the Dask scheduler at that address."""
-    if jobs is not None and jobs < 1:
-        raise UsageError(f"jobs is {jobs}. Give 1 or more")
-    # Whole items run side by side. BLAS threads under them would fight for the same cores, and would make
-    # rounding depend on how many there are.
-    with threadpool_limits(1, user_api="blas"):
-        if scheduler:
-            from ulimi.runtime.cluster import connect
+    """Run on `jobs` cores (default: all), or on the Dask scheduler at that address.
 
-            with connect(scheduler) as cluster:
-                yield cluster
-            return
-        jobs = jobs or core_count()
-        helpers = min(jobs, core_count()) - 1 if device == "cpu" else 0  # each would want its own copy on a GPU
-        with closing(Cores(jobs, helpers)) as cores:
-            yield cores
+    BLAS has one thread throughout the block, so a generator that yields to the user calls `map_lazily` instead.
+    """
+    with blas.one_blas_thread(), _start(jobs, scheduler, device) as executor:
+        yield executor
+
+
+def map_lazily(
+    work: Callable[[Item], Outcome],
+    items: Iterable[Item],
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    device: str = "cpu",
+) -> Iterator[Outcome]:
+    """`Executor.map` for a generator that the user drives: their loop runs with their own number of BLAS threads.
+
+    That takes a pause between batches. A caller inside `one_blas_thread`, such as a command, is spared the pauses.
+    """
+    with _start(jobs, scheduler, device) as executor:
+        if isinstance(executor, LocalExecutor) and not blas.limited_by_this_thread():
+            yield from executor.map_in_batches(work, items)
+        else:
+            yield from executor.map(work, items)

@@ -59,6 +59,27 @@ def check_writable(path: Path) -> None:
         raise UlimiError(f"cannot write {path}: {nearest} is not a writable folder. Choose another place")
 
 
+def has_content(path: Path) -> bool:
+    """Whether writing `path` would lose something."""
+    return path.is_file() and path.stat().st_size > 0
+
+
+def check_output(path: Path, *, force: bool) -> None:
+    """Before the long work: refuse a `path` that cannot be written or, unless forced, one that holds something."""
+    if not force and has_content(path):
+        raise UsageError(f"{path} exists. Add --force to replace it, or choose another name")
+    check_writable(path)
+
+
+def canonical_path(path: str | os.PathLike[str]) -> str:
+    """One spelling for all the ways to reach a folder's entry. Two links to one file stay two entries."""
+    entry = Path(path)
+    try:
+        return os.path.normcase(Path(os.path.realpath(entry.parent), entry.name))
+    except ValueError:  # a null character, which no file has in its name
+        return str(entry)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic_path(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="replace")

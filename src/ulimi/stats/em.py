@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ulimi.common.arrays import Floats
+from ulimi.runtime.blas import one_blas_thread
 from ulimi.stats.mixture import Mixture, Statistics
 
 Part = Literal["means", "weights", "variances"]
@@ -48,7 +49,7 @@ def _floored(variances: Floats, statistics: Statistics, share: float) -> Floats:
 
 
 def maximise(mixture: Mixture, statistics: Statistics, floor: float = VARIANCE_FLOOR) -> Mixture:
-    """The M step. A component with next to no frames keeps its place, so the likelihood cannot fall."""
+    """The M step. A component with almost no frames keeps its mean and variance, so the likelihood cannot fall."""
     counts, fed = np.maximum(statistics.counts, 1e-30), statistics.counts > 1e-3
     means = statistics.sums / counts[:, None]
     variances = statistics.products / _per_component(counts, mixture.variances) - _squares(means, full=mixture.full)
@@ -116,10 +117,13 @@ def refine(mixtures: list[Mixture], gather: Gather, iterations: int, floor: floa
 
 
 def cluster_centres(frames: Floats, clusters: int, seed: int) -> Floats:
+    """The k-means centres (clusters, dimensions) of `frames` (frames, dimensions)."""
     from sklearn.cluster import KMeans
-    from threadpoolctl import threadpool_limits
+    from threadpoolctl import ThreadpoolController
 
-    with threadpool_limits(1, user_api="openmp"):  # threads would add in a different order on every run
+    # OpenMP threads would add in a different order on every run. KMeans limits BLAS itself, but when two fits overlap
+    # it restores the wrong number of threads.
+    with one_blas_thread(), ThreadpoolController().select(user_api="openmp").limit(limits=1):
         return KMeans(clusters, n_init=1, max_iter=25, random_state=seed).fit(frames).cluster_centers_
 
 
