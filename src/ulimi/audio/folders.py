@@ -5,8 +5,26 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ulimi.audio.decode import SUFFIXES, Source
+from ulimi.audio.decode import Source
+from ulimi.audio.formats import SIGNATURE_BYTES, SUFFIXES, looks_like_audio
 from ulimi.common.errors import AudioError
+
+_UNFINISHED_OR_SPARE = (".bak", ".crdownload", ".download", ".part", ".partial", ".tmp")
+
+
+def is_audio_file(path: str | os.PathLike[str]) -> bool:
+    """Whether a file has the suffix of audio or video or, failing that, the opening bytes."""
+    suffix = Path(path).suffix.lower()
+    if not os.path.isfile(path):  # noqa: PTH113 - unlike Path.is_file, it raises for no path
+        # A named pipe would wait for ever, while a broken link gets an error of its own.
+        return suffix in SUFFIXES and not os.path.exists(path)  # noqa: PTH110
+    if suffix in SUFFIXES or suffix in _UNFINISHED_OR_SPARE:
+        return suffix in SUFFIXES
+    try:
+        with Path(path).open("rb") as file:
+            return looks_like_audio(file.read(SIGNATURE_BYTES))
+    except OSError:
+        return False
 
 
 def audio_files(folder: str, _above: frozenset[str] = frozenset()) -> Iterator[str]:
@@ -24,8 +42,7 @@ def audio_files(folder: str, _above: frozenset[str] = frozenset()) -> Iterator[s
             continue
         if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it raises for no path
             yield from audio_files(path, _above | {real})
-        # A named pipe would wait for ever, while a broken link gets an error of its own.
-        elif Path(name).suffix.lower() in SUFFIXES and (os.path.isfile(path) or not os.path.exists(path)):  # noqa: PTH110, PTH113
+        elif is_audio_file(path):
             yield path
 
 

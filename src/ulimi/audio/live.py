@@ -1,39 +1,129 @@
-"""Audio that is still arriving on a pipe."""
+"""Audio that is still arriving on a pipe. It is decoded as a file is, but in one pass and in small blocks."""
 
 import io
+import itertools
 from collections.abc import Iterator
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import av
+from av.container import InputContainer
 
-from ulimi.audio.decode import ANY_TAGS, CONTAINERS, OPTIONS
-from ulimi.audio.resample import WIDE_RATE
+from ulimi.audio.blocks import BlockBuilder
+from ulimi.audio.containers import PacketDecoder, check_track, choose_tracks, default_track, open_container
+from ulimi.audio.formats import HEADER_BYTES, HEADERLESS, MATROSKA, RawFormat, has_header
+from ulimi.audio.ogg import OGG_PAGE, number_links
+from ulimi.audio.resample import PHONE_RATE
+from ulimi.audio.samples import as_float, check_rate
+from ulimi.audio.surround import Layout
+from ulimi.audio.timestamps import TrackClock
 from ulimi.common.arrays import Floats
 from ulimi.common.errors import AudioError
 
-
-class _Unbuffered:
-    """Hands over what has arrived, where `read` would wait to fill a buffer."""
-
-    def __init__(self, pipe: io.BufferedReader) -> None:
-        self.read = pipe.read1
+_READ_BYTES = 32768
+_BLOCK_SECONDS = 0.02
+_PIPE_OPTIONS = {"max_size": "1024", "ignore_length": "1"}  # small WAV packets, and no end but the pipe's
+_SHORT_PROBE = {"analyzeduration": "1"}  # microseconds; the default holds back up to 5 s of audio
 
 
-def decode_pipe(pipe: io.BufferedReader) -> Iterator[Floats]:
-    """Mono 16 kHz chunks of a stream that has a header, such as WAV or Ogg."""
-    options = {
-        **OPTIONS,
-        "format_whitelist": CONTAINERS,
-        "max_size": "1024",
-        "analyzeduration": "1",
-        "ignore_length": "1",
-    }
-    converter = av.AudioResampler("flt", "mono", WIDE_RATE)
-    try:
-        with av.open(_Unbuffered(pipe), "r", container_options=options, **ANY_TAGS) as container:
-            for frame in container.decode(audio=0):
-                frame.pts = None
-                yield from (converted.to_ndarray()[0] for converted in converter.resample(frame))
-    except (av.FFmpegError, IndexError, ValueError) as error:
-        raise AudioError(
-            "the stream is not audio with a header. For raw samples, give --rate and --encoding"
-        ) from error
+class LiveBlock(NamedTuple):
+    track: int
+    samples: Floats
+    """(channels, samples)."""
+    rate: int
+    layout: Layout
+    """Like the rate, it is the same throughout a track."""
+
+
+class _ChunkFile:
+    """A file whose `read` hands over what has arrived, where a buffered one would wait for more."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._rest = chunks, b""
+
+    def read(self, size: int) -> bytes:
+        data = self._rest or next(self._chunks, b"")
+        self._rest = data[size:]
+        return data[:size]
+
+
+def raw_format(suffix: str, rate: int | None, encoding: str | None) -> RawFormat | None:
+    """How to read a stream if it has no header. What the user gives overrules what the suffix implies."""
+    if not (rate or encoding):
+        return HEADERLESS.get(suffix)
+    implied = HEADERLESS.get(suffix, RawFormat("s16le", PHONE_RATE))
+    check_rate(rate or implied.rate)
+    return RawFormat(encoding or implied.demuxer, rate or implied.rate)
+
+
+class PipeDecoder:
+    """Iterate over it, once, for the blocks of the chosen tracks as they arrive."""
+
+    def __init__(self, pipe: io.BufferedReader, raw: RawFormat | None = None, track: int | str = "default") -> None:
+        check_track(track)
+        self._pipe, self._track = pipe, track
+        self._opening = pipe.read(HEADER_BYTES)
+        self._raw = None if has_header(self._opening) else raw
+        self._builders: dict[int, BlockBuilder] = {}
+        self.tracks: list[int] = []
+        """The chosen ones. Known from the first block on, like `track_count`."""
+        self.track_count = 1
+
+    def __iter__(self) -> Iterator[LiveBlock]:
+        try:
+            for link in self._links():
+                with self._open(link) as container:
+                    for track, samples in self._decode(container):
+                        builder = self._builders[track]
+                        yield LiveBlock(track, as_float(samples), builder.rate, builder.layout)
+        except av.FFmpegError as error:
+            if not self._builders and not self._raw:
+                raise self._unreadable() from error
+            # Otherwise the sender broke off in the middle of something, which ends the stream like any hang-up.
+
+    def _unreadable(self) -> AudioError:
+        if has_header(self._opening):
+            return AudioError("it is damaged, or has its index at the end, as MP4 often does. Leave out --live")
+        return AudioError("the stream is not audio with a header. For raw samples, give --rate and --encoding")
+
+    def _links(self) -> Iterator[Any]:
+        """File objects to decode one after another."""
+        if self._pipe.seekable() and not self._opening.startswith(OGG_PAGE):
+            self._pipe.seek(0)
+            yield self._pipe
+            return
+        chunks = itertools.chain([self._opening], iter(lambda: self._pipe.read1(_READ_BYTES), b""))
+        if self._opening.startswith(OGG_PAGE):
+            for _, pieces in itertools.groupby(number_links(chunks), itemgetter(0)):
+                yield _ChunkFile(piece for _, piece in pieces)
+        else:
+            yield _ChunkFile(chunks)
+
+    def _open(self, link: Any) -> InputContainer:
+        # Matroska's probe ends by itself, and cutting it short would lose the time at which the video starts.
+        options = _PIPE_OPTIONS if self._opening.startswith(MATROSKA) else _PIPE_OPTIONS | _SHORT_PROBE
+        container = open_container(link, self._opening, self._raw, options)
+        if not self.tracks:
+            self.track_count = len(container.streams.audio)
+            self.tracks = choose_tracks(self._track, self.track_count, default_track(container.streams.audio))
+        return container
+
+    def _decode(self, container: InputContainer) -> Iterator[tuple[int, Floats]]:
+        streams = {track: stream for track, stream in enumerate(container.streams.audio) if track in self.tracks}
+        states = {
+            stream.index: (track, PacketDecoder(stream, self._opening), TrackClock(container, stream))
+            for track, stream in streams.items()
+        }
+        for packet in container.demux(list(streams.values())) if streams else ():
+            track, decoder, clock = states[packet.stream.index]
+            for frame in decoder.decode(packet):
+                if track not in self._builders:
+                    layout, size = Layout.of(frame.layout, decoder.codec), round(_BLOCK_SECONDS * frame.sample_rate)
+                    self._builders[track] = BlockBuilder(frame.sample_rate, layout, decoder.codec, size)
+                if gap := clock.advance(frame):
+                    yield from ((track, block) for block in self._builders[track].add_silence(gap))
+                yield from ((track, block) for block in self._builders[track].add(frame))
+        for track, builder in self._builders.items():
+            yield from ((track, block) for block in builder.flush())
+        for _, decoder, _ in states.values():
+            decoder.check_damage()

@@ -4,7 +4,8 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from ulimi.audio.decode import MAX_SECONDS, Source, open_audio, source_name
+from ulimi.audio.containers import other_tracks_note
+from ulimi.audio.decode import MAX_SECONDS, Audio, Source, open_tracks, source_name
 from ulimi.audio.folders import Unlisted
 from ulimi.common.errors import AudioError
 from ulimi.inference.options import Track
@@ -17,20 +18,31 @@ _CUT_SHORT = "the file ends before its header says it does; this is from the par
 def identify_channels(
     recognizer: Recognizer, source: Source, rate: int | None, max_seconds: float = MAX_SECONDS, track: Track = "default"
 ) -> list[Result]:
-    """A result for each channel that has a talker of its own, or one for the whole recording."""
-    with open_audio(source, rate, max_seconds=max_seconds) as audio:
-        found = recognizer.recognize(audio)
-        results = [replace(result, path=source_name(source), channel=channel) for channel, result in found.items()]
-        spoken = [result for result in results if result.status != "no_speech"]
-        if audio.cut_short and not spoken:
+    """For each chosen track, a result for each channel that has a talker of its own, or one for the whole track."""
+    results = []
+    with open_tracks(source, rate, track, max_seconds=max_seconds, fill_gaps=False) as tracks:
+        for audio in tracks:
+            talkers = _talker_results(recognizer, audio)
+            notes = [_CUT_SHORT] if audio.cut_short else []
+            if audio.track is not None and track == "default":
+                notes.append(other_tracks_note(audio.track, audio.track_count))
+            for result in talkers:
+                message = "; ".join(filter(None, [result.message, *notes])) or None
+                results.append(replace(result, path=source_name(source), track=audio.track, message=message))
+        if any(audio.cut_short for audio in tracks) and all(result.status == "no_speech" for result in results):
             raise AudioError("it is cut short, before any speech. Copy it again")
-    if audio.cut_short:
-        spoken = [replace(each, message="; ".join(filter(None, [each.message, _CUT_SHORT]))) for each in spoken]
+    return results
+
+
+def _talker_results(recognizer: Recognizer, audio: Audio) -> list[Result]:
+    """Channels without speech are left out, and a lone result has no channel number."""
+    results = [replace(result, channel=channel) for channel, result in recognizer.recognize(audio).items()]
+    spoken = [result for result in results if result.status != "no_speech"]
     return spoken if len(spoken) > 1 else [replace((spoken or results)[0], channel=None)]
 
 
 def main_side(results: list[Result]) -> Result:
-    """One result for a recording: that of the side with the most speech, holding all the sides."""
+    """The result of the channel or track with the most speech, with all of them in `channels`."""
     longest = max(results, key=lambda result: result.speech_seconds)
     return replace(longest, channels=tuple(results)) if len(results) > 1 else longest
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ulimi.audio.decode import as_float, check_rate
 from ulimi.audio.resample import WIDE_RATE, Resampler
+from ulimi.audio.samples import ChunkScaler, check_rate
 from ulimi.audio.telephone import BYTES_PER_SAMPLE, Encoding, decode_raw
 from ulimi.common.arrays import Floats, Mask
 from ulimi.common.errors import UsageError
@@ -38,7 +38,7 @@ class Stream:
         self._recognizer, self._rule, self._follow = recognizer, rule, follow
         self._rate, self._encoding = rate, encoding
         self._resampler, self._detector = Resampler(rate, WIDE_RATE, 1), Detector(1, recognizer.ensemble.recipe.speech)
-        self._builder = WindowBuilder()
+        self._builder, self._scaler = WindowBuilder(), ChunkScaler()
         self._odd_bytes, self._waiting = b"", np.zeros(0, np.float32)
         self._samples, self._ended = 0, False
         self._finished: list[Evidence] = []  # the sum of the finished windows, if any
@@ -97,7 +97,7 @@ class Stream:
         samples = np.asarray(chunk)
         if samples.size != max(samples.shape, default=1) and samples.size:
             raise UsageError(f"the chunk has shape {samples.shape}. Give mono samples, with a stream for each side")
-        return as_float(samples.ravel())
+        return self._scaler.as_float(samples.ravel())
 
     def _advance(self, samples: Floats, speech: Mask) -> None:
         """Take the detector's steps (1, steps, STEP) with their decisions, and update the verdict if that is due."""

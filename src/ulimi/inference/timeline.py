@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ulimi.audio.channels import distinct_channels
-from ulimi.audio.decode import MAX_SECONDS, Audio, Source, open_audio
+from ulimi.audio.decode import MAX_SECONDS, Audio, Source, open_tracks
 from ulimi.common.arrays import Floats, log_softmax
 from ulimi.decision.candidates import Posterior
 from ulimi.decision.smoothing import best_path
@@ -83,5 +84,6 @@ def segment(
     max_seconds: float = MAX_SECONDS,
     track: Track = "default",
 ) -> list[Segment]:
-    with open_audio(source, rate, max_seconds=max_seconds) as audio:
-        return segment_audio(recognizer, audio)
+    with open_tracks(source, rate, track, max_seconds=max_seconds) as tracks:
+        found = [replace(each, track=audio.track) for audio in tracks for each in segment_audio(recognizer, audio)]
+    return sorted(found, key=lambda segment: segment.start)
