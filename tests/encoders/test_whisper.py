@@ -10,7 +10,9 @@ from scipy.special import erf, softmax
 
 import ulimi
 from ulimi.common.errors import CorpusError, ModelError
-from ulimi.encoders.whisper import find_revision, log_mel, open_encoder
+from ulimi.encoders.base import GraphSettings
+from ulimi.encoders.store import find_revision, open_encoder
+from ulimi.encoders.whisper import log_mel
 
 
 def naive_whisper(tensors, mel):
@@ -53,7 +55,7 @@ def naive_whisper(tensors, mel):
 @pytest.mark.parametrize(("variant", "tolerance"), [("float32", 1e-4), ("int8", 0.1)])
 def test_the_graph_equals_a_naive_whisper(tmp_path, variant, tolerance):
     tensors, samples = toy_whisper(tmp_path), speech("en")[:16000]
-    logits = open_encoder(str(tmp_path), find_revision(str(tmp_path)), variant).run(samples, 1500).logits
+    logits = open_encoder(str(tmp_path), find_revision(str(tmp_path)), GraphSettings(variant)).run(samples, 1500).logits
     np.testing.assert_allclose(
         logits, naive_whisper(tensors, log_mel(np.pad(samples, (0, 464000)), 80)), atol=tolerance
     )
@@ -61,7 +63,7 @@ def test_the_graph_equals_a_naive_whisper(tmp_path, variant, tolerance):
 
 def test_sparse_padding_stands_for_all_of_it(whisper_folder):
     encoder, samples = (
-        open_encoder(str(whisper_folder), find_revision(str(whisper_folder)), "float32"),
+        open_encoder(str(whisper_folder), find_revision(str(whisper_folder)), GraphSettings("float32")),
         speech("en")[:32000],
     )
     whole, sparse, none = (encoder.run(samples, frames).encoder for frames in (1500, 25, 0))
@@ -69,9 +71,8 @@ def test_sparse_padding_stands_for_all_of_it(whisper_folder):
 
 
 def test_two_processes_build_one_whole_graph_after_an_interrupted_one(whisper_folder, tmp_path):
-    code = (
-        "import sys; from ulimi.encoders.whisper import *; n = sys.argv[1]; open_encoder(n, find_revision(n), 'int8')"
-    )
+    code = "import sys; from ulimi.encoders.store import *; "
+    code += "n = sys.argv[1]; open_encoder(n, find_revision(n), GraphSettings())"
     arguments, env = [sys.executable, "-c", code, whisper_folder], os.environ | {"ULIMI_CACHE": str(tmp_path)}
     subprocess.run(arguments, env=env, check=True)
     (graph,) = tmp_path.glob("encoders/*/graph.onnx")
@@ -103,7 +104,7 @@ def test_a_gpu_that_does_not_start_is_not_passed_over(whisper_folder, monkeypatc
         "onnxruntime.get_available_providers", lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"]
     )
     with pytest.raises(ModelError, match="cannot start cuda"), warnings.catch_warnings(action="ignore"):
-        open_encoder(str(whisper_folder), find_revision(str(whisper_folder)), "int8", "cuda")
+        open_encoder(str(whisper_folder), find_revision(str(whisper_folder)), GraphSettings(), "cuda")
 
 
 @pytest.fixture

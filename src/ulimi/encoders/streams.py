@@ -1,6 +1,7 @@
-"""Encoder streams."""
+"""The features from pretrained encoders that a recipe can name."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -8,54 +9,62 @@ import numpy as np
 from pydantic import Field
 
 from ulimi.audio.resample import WIDE_RATE
-from ulimi.common.arrays import Floats, Mask, log_softmax
-from ulimi.encoders.whisper import Encoder, Variant, find_revision, open_encoder
+from ulimi.common.arrays import Floats, Mask
+from ulimi.encoders import store
+from ulimi.encoders.base import Embedding, Encoder, GraphSettings, Variant
 from ulimi.features import dynamics
 from ulimi.features.streams import FeatureStream, at_standard_level, spoken_rows
 
 
-class Whisper(FeatureStream):
-    """What the streams from Whisper's encoder share."""
+class EncoderStream(FeatureStream):
+    """What the streams from a pretrained encoder share."""
 
     encoder: str = Field("openai/whisper-base", min_length=1)
     """A hub name, or a folder."""
     revision: str = ""
     """Training fills this in."""
     variant: Variant = "int8"
+    depth: int = Field(0, ge=0, le=100)
+    """How many layers of w2v-BERT to run; 0 is all. Whisper always runs whole, since its head needs every layer."""
 
     def pinned(self) -> Self:
+        """With the revision written down and the graph fetched, so that no download interrupts the long work."""
         name = str(Path(self.encoder).resolve()) if Path(self.encoder).is_dir() else self.encoder
-        return self.model_copy(update={"encoder": name, "revision": self.revision or find_revision(name)})
+        pinned = self.model_copy(update={"encoder": name, "revision": self.revision or store.find_revision(name)})
+        pinned.fetch()
+        return pinned
+
+    @property
+    def _graph(self) -> tuple[str, str, GraphSettings]:
+        return self.encoder, self.revision, GraphSettings(self.variant, self.depth)
+
+    def fetch(self) -> None:
+        store.fetch_graph(*self._graph)
 
     def open(self, device: str = "cpu") -> Encoder:
-        return open_encoder(self.encoder, self.revision, self.variant, device)
+        return store.open_encoder(*self._graph, device)
+
+    def head_languages(self) -> Sequence[str]:
+        return store.head_languages(*self._graph)
 
 
-class Embedding(Whisper):
-    """One row: the encoder's mean frame and the decoder's state at two depths, Whisper's log probabilities,
-    and the number of steps of speech."""
+class EmbeddingStream(EncoderStream):
+    """One row for a window: a packed `Embedding`."""
 
     def extract(self, samples: Floats, speech: Mask, device: str = "cpu") -> Floats:
-        heard = self.open(device).run(at_standard_level(samples, WIDE_RATE))
-        means = heard.encoder[_depths(heard.encoder)].mean(axis=1)
-        states = heard.decoder[_depths(heard.decoder)]
-        return np.concatenate([*means, *states, log_softmax(heard.logits), [speech.sum()]])[None]
+        vector, head_logs = self.open(device).embed(at_standard_level(samples, WIDE_RATE))
+        return Embedding(vector, head_logs, np.array(speech.sum(), np.float32)).pack()[None]
 
 
-class EncoderFrames(Whisper):
-    """The frames of speech, 50 a second, two thirds of the way up the encoder. A fixed projection shortens them."""
+class FrameStream(EncoderStream):
+    """The encoder's frames of speech, normalised over the window and shortened by a fixed random projection."""
 
     dimensions: int = Field(128, ge=8, le=512)
 
     def extract(self, samples: Floats, speech: Mask, device: str = "cpu") -> Floats:
-        layers = self.open(device).run(at_standard_level(samples, WIDE_RATE)).encoder
-        frames = layers[_depths(layers)[0]]
+        frames = self.open(device).frames(at_standard_level(samples, WIDE_RATE))
         frames = frames[spoken_rows(speech, len(frames))]
         return dynamics.normalise(frames, frames) @ _projection(frames.shape[1], self.dimensions)
-
-
-def _depths(layers: Floats) -> list[int]:
-    return [max(round(2 * len(layers) / 3) - 1, 0), len(layers) - 1]
 
 
 @functools.cache

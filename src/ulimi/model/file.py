@@ -11,9 +11,10 @@ from safetensors import SafetensorError, safe_open
 
 from ulimi.common.arrays import Arrays
 from ulimi.common.errors import ModelError
+from ulimi.model.migrations import MIGRATIONS
 from ulimi.runtime.files import atomic_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _checksum(about: dict[str, Any], arrays: Arrays) -> str:
@@ -64,6 +65,8 @@ def read(path: Path) -> tuple[dict[str, Any], Arrays]:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if about.pop("checksum") != _checksum(about, arrays):
             raise damaged(path)
+        for version in range(about["format_version"], FORMAT_VERSION):
+            MIGRATIONS[version](about)
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise damaged(path) from error
     return about, arrays

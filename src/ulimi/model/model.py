@@ -20,7 +20,7 @@ from ulimi.common.settings import validate
 from ulimi.corpus.index import ClipIndex, index_clips
 from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
 from ulimi.decision.candidates import Candidates
-from ulimi.encoders.streams import Whisper
+from ulimi.encoders.streams import EncoderStream
 from ulimi.evaluation.figures import Evaluation
 from ulimi.evaluation.trials import run_trials
 from ulimi.inference import files, timeline
@@ -85,7 +85,7 @@ class Model:
     def warm_up(self, effort: Effort | None = None) -> None:
         """Fetch and open every encoder that the effort needs now, and not at the first speech."""
         for system in self.recipe.systems:
-            if isinstance(system.stream, Whisper):
+            if isinstance(system.stream, EncoderStream):
                 system.stream.open(self.device)
 
     def identify(

@@ -12,7 +12,7 @@ from pydantic import Field, field_validator
 from ulimi.common.errors import RecipeError
 from ulimi.common.settings import Settings, read_toml, shipped_names, suggest, toml_text, validate
 from ulimi.systems.embedded import Embedded
-from ulimi.systems.encoder import EncoderSystem
+from ulimi.systems.encoder.system import EncoderSystem
 from ulimi.systems.gmm import Gmm
 from ulimi.systems.gmm_ubm import GmmUbm
 from ulimi.systems.hmm import Hmm
@@ -37,6 +37,8 @@ class Recipe(Settings):
     speech: Method = "trained"
     telephone: bool = True
     """Also train on copies that went through a simulated line."""
+    augment: bool = False
+    """Also train on copies with a random speed, room, noise, microphone, clipping and codec."""
     excerpts: bool = False
     """Also train on short excerpts. Calibration always uses them."""
     backend: bool = False

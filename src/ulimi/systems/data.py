@@ -90,7 +90,7 @@ class TrainingData:
         sizes = [len(shard.examples) for shard in self.shards]
         return np.bincount([shard.language for shard in self.shards], sizes, len(self.languages)).astype(float)
 
-    def voices(self) -> Floats:
+    def effective_speakers(self) -> Floats:
         """How many speakers each language has, in effect: one who gives most of its speech counts for nearly all."""
         sizes: list[Counter[tuple[str, str]]] = [Counter() for _ in self.languages]
         for shard in self.shards:

@@ -1,11 +1,12 @@
 """The features of windows, from memory, from the cache, or from the audio again."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ulimi.audio.augment import Augmenter
 from ulimi.audio.resample import WIDE_RATE
 from ulimi.audio.telephone import simulate_line
 from ulimi.common.arrays import Floats
@@ -18,52 +19,73 @@ from ulimi.vad.windows import Window
 
 @dataclass(frozen=True, slots=True)
 class TrainingExample:
-    """A window of a clip, perhaps cut short or passed through a telephone line."""
+    """A window of a clip, perhaps cut short, and perhaps distorted or passed through a telephone line."""
 
     clip: Clip
     window: WindowRef
     line: bool = False
     excerpt: tuple[float, float] | None = None
     """Seconds of speech to keep, and to skip first."""
+    augmenter: Augmenter | None = None
 
     @property
     def seconds(self) -> float:
         return self.excerpt[0] if self.excerpt else self.window.seconds
 
     @property
+    def distorted(self) -> bool:
+        return self.line or self.augmenter is not None
+
+    @property
     def original(self) -> bool:
-        return not (self.line or self.excerpt)
+        """Whether it is the whole window as it was recorded."""
+        return not (self.distorted or self.excerpt)
 
     @property
     def key(self) -> str:
-        return f"{self.window.key} {self.line} {self.excerpt}"
+        """Equal for examples with the same samples."""
+        augmented = f" augmented {self.augmenter.key}" if self.augmenter else ""
+        return f"{self.window.key} {self.line} {self.excerpt}{augmented}"
 
-    def heard(self, window: Window) -> Window:
+    def render(self, window: Window) -> Window:
+        """Its audio, from that of its whole window. The same example always gets the same distortions."""
         window = window.excerpt(*self.excerpt) if self.excerpt else window
-        if not self.line:
-            return window
-        rng = np.random.default_rng(int(self.window.key, 16))
-        return Window(simulate_line(window.samples, WIDE_RATE, rng), window.speech, window.steps)
+        if self.augmenter:
+            rng = np.random.default_rng(int(cache.digest(self.window.key, self.excerpt), 16))
+            return replace(window, samples=self.augmenter.apply(window.samples, rng))
+        if self.line:
+            rng = np.random.default_rng(int(self.window.key, 16))
+            return replace(window, samples=simulate_line(window.samples, WIDE_RATE, rng))
+        return window
+
+
+def render_all(examples: Iterable[TrainingExample]) -> Iterator[tuple[TrainingExample, Window]]:
+    """Each example with its audio, from one pass over each clip."""
+    for clip, of_clip in itertools.groupby(examples, lambda example: example.clip):
+        by_window: dict[WindowRef, list[TrainingExample]] = {}
+        for example in of_clip:
+            by_window.setdefault(example.window, []).append(example)
+        for reference, window in read_windows(clip, list(by_window)):
+            yield from ((example, example.render(window)) for example in by_window[reference])
+
+
+def stream_key(stream: FeatureStream) -> str:
+    """With an example's key, where its features lie in the cache."""
+    return cache.digest(CACHE_VERSION, stream)
 
 
 def load_features(
     examples: Sequence[TrainingExample], streams: Sequence[FeatureStream], device: str = "cpu"
 ) -> list[list[Floats]]:
-    """For each stream, each example's rows. What is missing is computed, with one pass over each clip."""
-    names, keys = [cache.digest(CACHE_VERSION, stream) for stream in streams], [example.key for example in examples]
+    """For each stream, each example's rows. What is not in the cache is computed and put there."""
+    names, keys = [stream_key(stream) for stream in streams], [example.key for example in examples]
     found = {(name, key): rows for name in names for key in keys if (rows := cache.recent.get((name, key))) is not None}
-    wanting = {key for name in names for key in keys if (name, key) not in found}
-    missing = [example for example, key in zip(examples, keys, strict=True) if key in wanting]
-    for clip, of_clip in itertools.groupby(missing, lambda example: example.clip):
-        views: dict[WindowRef, list[TrainingExample]] = {}
-        for example in of_clip:
-            views.setdefault(example.window, []).append(example)
-        for place, window in read_windows(clip, list(views)):
-            for example in views[place]:
-                heard = example.heard(window)
-                for name, stream in zip(names, streams, strict=True):
-                    if (entry := (name, example.key)) not in found:
-                        rows = stream.extract(heard.samples, heard.speech, device)
-                        found[entry] = np.ascontiguousarray(rows, np.float32)
-                        cache.recent.put(entry, found[entry])
+    missing = [
+        each for each, key in zip(examples, keys, strict=True) if any((name, key) not in found for name in names)
+    ]
+    for example, window in render_all(missing):
+        for name, stream in zip(names, streams, strict=True):
+            if (entry := (name, example.key)) not in found:
+                found[entry] = np.ascontiguousarray(stream.extract(window.samples, window.speech, device), np.float32)
+                cache.recent.put(entry, found[entry])
     return [[found[name, key] for key in keys] for name in names]

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat
 
 from ulimi.common.arrays import Arrays, Floats, Ints
 from ulimi.common.errors import CorpusError
-from ulimi.encoders.streams import EncoderFrames
+from ulimi.encoders.streams import FrameStream
 from ulimi.features.streams import FeatureStream
 from ulimi.stats import em, hmm
 from ulimi.systems.base import Scorer, System
@@ -26,7 +26,7 @@ def _recognise(centres: Floats, shortest: int, rows: Floats) -> Ints:
 
 class Units(System):
     type: Literal["units"]
-    features: EncoderFrames = Field(default_factory=EncoderFrames)
+    features: FrameStream = Field(default_factory=FrameStream)
     recognisers: int = Field(4, ge=1, le=32)
     units: int = Field(256, ge=2, le=1024)
     shortest_frames: int = Field(3, ge=1, le=25)

@@ -27,7 +27,7 @@ from ulimi.runtime import cache
 from ulimi.runtime.executor import Executor, open_executor
 from ulimi.runtime.progress import track
 from ulimi.systems.data import Shard, TrainingData
-from ulimi.systems.encoder import EncoderSystem
+from ulimi.systems.encoder.system import EncoderSystem
 from ulimi.systems.examples import TrainingExample, load_features
 from ulimi.systems.sampling import training_examples
 from ulimi.training.cross_validation import cross_validate, fit_systems, taught

@@ -1,0 +1,22 @@
+"""Bringing the document of an older model file up to the current format. The arrays never change."""
+
+from collections.abc import Callable
+from typing import Any
+
+Document = dict[str, Any]
+
+
+def _from_version_1(about: Document) -> None:
+    """Version 1 had no names for what every model then used."""
+    recipe = about["recipe"]
+    for system in (system for system in recipe["systems"] if system["type"] == "encoder"):
+        system["scores"] = ["classifier", "head", "log_head_confusion", "head_confusion"]
+        system["rejection_features"] = [
+            *("world_fit", "background_fit", "classifier_fit", "relative_fit", "head_score", "head_reliability"),
+            *("head_probability", "head_confidence", "unreliable_head_confidence"),
+            *("confusion_likelihood", "confusion_overlap"),
+        ]
+
+
+MIGRATIONS: dict[int, Callable[[Document], None]] = {1: _from_version_1}
+"""Each changes a document of that version, in place, into one of the next."""

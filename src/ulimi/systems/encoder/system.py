@@ -1,0 +1,147 @@
+"""The encoder system's settings, and how it is trained, extended and scored."""
+
+import functools
+from collections.abc import Sequence
+from importlib import resources
+from typing import Literal, Self, get_args
+
+import numpy as np
+import safetensors.numpy
+from pydantic import Field
+
+from ulimi.common.arrays import Arrays, Floats
+from ulimi.common.languages import base_code
+from ulimi.encoders.base import Embedding
+from ulimi.encoders.streams import EmbeddingStream
+from ulimi.features.streams import FeatureStream
+from ulimi.stats.gaussian import Classes
+from ulimi.systems.base import Scorer, Scores, System
+from ulimi.systems.data import TrainingData
+from ulimi.systems.encoder.classifier import class_means, fit_directions, load_classes, save_classes, typical_scores
+from ulimi.systems.encoder.head import head_indices
+from ulimi.systems.encoder.rejection import RejectionFeatureName, RejectionFeatures
+from ulimi.systems.encoder.scores import LanguageScores, Parameters, ScoreName
+
+_LEAST_VARIANCE = 1e-6
+
+
+def _embeddings(head_languages: int, sequences: list[Floats]) -> Embedding:
+    return Embedding.unpack(np.concatenate(sequences), head_languages)
+
+
+def _moments(head_languages: int, sequences: list[Floats]) -> Floats:
+    """(3, dimensions): the count, sum and sum of squares of the vectors."""
+    vectors = _embeddings(head_languages, sequences).vector.astype(np.float64)
+    return np.stack([np.ones_like(vectors), vectors, vectors**2]).sum(axis=1)
+
+
+def _summed_head_probabilities(head_languages: int, sequences: list[Floats]) -> Floats:
+    return np.exp(_embeddings(head_languages, sequences).head_logs).sum(axis=0, dtype=np.float64)
+
+
+class _EncoderScorer:
+    def __init__(self, system: "EncoderSystem", arrays: Arrays) -> None:
+        self._system, self._parameters = system, Parameters(arrays)
+
+    def evidence(self, rows: Floats) -> Floats:
+        """The window's embedding, weighted by its amount of speech."""
+        embedding = Embedding.unpack(rows[0].astype(np.float64), self._parameters.head_languages)
+        return embedding.scaled(embedding.speech_steps).pack()
+
+    def scores(self, evidence: Floats) -> Scores:
+        sums = Embedding.unpack(evidence, self._parameters.head_languages)
+        scores = LanguageScores(self._parameters, sums.scaled(1 / sums.speech_steps))
+
+        def stack(source: object, names: Sequence[str]) -> Floats:
+            stacked = np.empty((len(evidence), len(names), len(self._parameters.untrained)), np.float32)
+            for row, name in enumerate(names):
+                stacked[:, row] = getattr(source, name)
+            return stacked
+
+        return Scores(
+            stack(scores, self._system.scores), stack(RejectionFeatures(scores), self._system.rejection_features)
+        )
+
+
+class EncoderSystem(System):
+    type: Literal["encoder"]
+    features: EmbeddingStream = Field(default_factory=EmbeddingStream)
+    scores: tuple[ScoreName, ...] = Field(get_args(ScoreName), min_length=1)
+    rejection_features: tuple[RejectionFeatureName, ...] = get_args(RejectionFeatureName)
+    shrinkage: float = Field(0.3, gt=0, le=1)
+    distance_penalty: float = Field(0.0, ge=0, le=0.5)
+    """Counts against languages whose means lie far out, which on a new corpus is often their microphones' doing."""
+    background: bool = True
+    """Whether the languages of FLEURS that ship with Ulimi help to tell unknown languages."""
+    background_without: tuple[str, ...] = ()
+    """Languages to leave out of them, such as those that a test uses as unknown ones."""
+
+    @property
+    def stream(self) -> FeatureStream:
+        return self.features
+
+    def pinned(self) -> Self:
+        return self.model_copy(update={"features": self.features.pinned()})
+
+    def fit(self, data: TrainingData) -> Arrays:
+        count, sums, squares = data.total(functools.partial(_moments, self._head_size), self.stream)
+        centre, scale = sums / count, np.sqrt(np.maximum(squares / count - (sums / count) ** 2, _LEAST_VARIANCE))
+        standardiser: Arrays = {"centre": centre.astype(np.float32), "scale": scale.astype(np.float32)}
+        # Speakers are counted in the whole corpus: in a fold, a missing one would give away who is being tested.
+        kept = standardiser | {"voices": data.unlabelled.effective_speakers(), "replies": self._head_totals(data)}
+        return self._finish(kept, self._classes(standardiser, data), data.languages)
+
+    def extend(self, arrays: Arrays, data: TrainingData) -> Arrays:
+        """Add `data`, whose languages start with those of `arrays`. The standardiser stays as it is."""
+        grown = dict(arrays)
+        for name in ("counts", "sums", "voices", "replies"):
+            blank = np.zeros((len(data.languages) - len(arrays[name]), *arrays[name].shape[1:]))
+            grown[name] = np.concatenate([arrays[name], blank])
+        kept = arrays | {
+            "voices": grown["voices"] + data.effective_speakers(),
+            "replies": grown["replies"] + self._head_totals(data),
+        }
+        extended = self._finish(kept, load_classes(grown) + self._classes(arrays, data), data.languages)
+        # More data fills out the covariance and shrinks every score, but the calibration cannot be fitted again.
+        means, trained = class_means(arrays), arrays["counts"] > 0
+        for name in ("classifier", "world"):
+            before, after = (typical_scores(means, each[name])[trained].mean() for each in (arrays, extended))
+            extended[name] = extended[name] * float(before / after)
+        return extended
+
+    @property
+    def _head_size(self) -> int:
+        return len(self.features.head_languages())
+
+    def _head_totals(self, data: TrainingData) -> Floats:
+        """(languages, head languages): the head's probabilities, summed over each language's examples."""
+        totals = np.zeros((len(data.languages), self._head_size))
+        for shard, summed in data.map(functools.partial(_summed_head_probabilities, self._head_size), self.stream):
+            totals[shard.language] += summed
+        return totals
+
+    def _classes(self, standardiser: Arrays, data: TrainingData) -> Classes:
+        centre, scale = standardiser["centre"], standardiser["scale"]
+        found = data.map(functools.partial(_embeddings, self._head_size), self.stream)
+        blocks = ((shard.language, (embeddings.vector - centre) / scale) for shard, embeddings in found)
+        return Classes.gather(blocks, data.counts(), len(centre))
+
+    def _finish(self, kept: Arrays, classes: Classes, languages: Sequence[str]) -> Arrays:
+        background = (self._background(languages, len(classes.centre)) - kept["centre"]) / kept["scale"]
+        directions = fit_directions(classes, kept["voices"], background, self.shrinkage, self.distance_penalty)
+        heads = head_indices(languages, self.features.head_languages())
+        return kept | save_classes(classes) | directions | {"heads": heads}
+
+    def _background(self, languages: Sequence[str], dimensions: int) -> Floats:
+        """(languages, dimensions): the mean embeddings of languages that the model lacks, where those ship."""
+        shipped = resources.files("ulimi") / "assets" / "background" / f"{self.features.revision[-12:]}.safetensors"
+        means = safetensors.numpy.load(shipped.read_bytes()) if self.background and shipped.is_file() else {}
+        unwanted = set(map(base_code, (*languages, *self.background_without)))
+        return np.array([means[code] for code in sorted(means.keys() - unwanted)], np.float64).reshape(-1, dimensions)
+
+    def scorer(self, arrays: Arrays) -> Scorer:
+        return _EncoderScorer(self, arrays)
+
+    def dummy_rows(self, arrays: Arrays) -> Floats:
+        vector, head_logs = np.ones(len(arrays["centre"])), -np.ones(arrays["replies"].shape[1])
+        return Embedding(vector, head_logs, np.array(1.0)).pack()[None].astype(np.float32)
