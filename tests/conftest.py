@@ -110,3 +110,42 @@ def toy_whisper(folder):
 def whisper_folder(tmp_path_factory):
     toy_whisper(folder := tmp_path_factory.mktemp("whisper"))
     return folder
+
+
+def toy_w2v_bert(folder):
+    """A checkpoint with w2v-BERT's layout and random weights, the same on every machine. Returns its tensors."""
+    width, rng = 64, np.random.RandomState(0)
+    shapes = {"feature_projection.layer_norm": (160,), "feature_projection.projection": (width, 160)}
+    for layer in (f"encoder.layers.{number}" for number in range(3)):
+        norms = ["ffn1_", "ffn2_", "self_attn_", "final_", "conv_module.", "conv_module.depthwise_"]
+        shapes |= {f"{layer}.{name}layer_norm": (width,) for name in norms}
+        shapes |= {f"{layer}.self_attn.linear_{part}": (width, width) for part in ("q", "k", "v", "out")}
+        shapes |= {f"{layer}.ffn{n}.intermediate_dense": (2 * width, width) for n in (1, 2)}
+        shapes |= {f"{layer}.ffn{n}.output_dense": (width, 2 * width) for n in (1, 2)}
+        shapes[f"{layer}.self_attn.distance_embedding"] = (9, width // 2)
+        shapes[f"{layer}.conv_module.pointwise_conv1"] = (2 * width, width, 1)
+        shapes[f"{layer}.conv_module.depthwise_conv"] = (width, 1, 5)
+        shapes[f"{layer}.conv_module.pointwise_conv2"] = (width, width, 1)
+    tensors = {}
+    for name, shape in shapes.items():
+        tensors[f"{name}.weight"] = rng.normal(len(shape) == 1, np.prod(shape[1:] or 25) ** -0.5, shape).astype("f4")
+        tensors[f"{name}.bias"] = rng.normal(0, 0.1, shape[0]).astype("f4")
+    folder.mkdir(parents=True, exist_ok=True)
+    safetensors.numpy.save_file(tensors, folder / "model.safetensors")
+    config = {
+        "model_type": "wav2vec2-bert",
+        "hidden_size": width,
+        "num_hidden_layers": 3,
+        "num_attention_heads": 2,
+        "position_embeddings_type": "relative_key",
+        "left_max_position_embeddings": 6,
+        "right_max_position_embeddings": 2,
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    return tensors
+
+
+@pytest.fixture(scope="session")
+def w2v_bert_folder(tmp_path_factory):
+    toy_w2v_bert(folder := tmp_path_factory.mktemp("w2v-bert"))
+    return folder

@@ -54,6 +54,11 @@ class DecisionLayer:
             logs = log_softmax(logs + np.pad(offsets, (0, logs.shape[1] - len(offsets))))
         return logs, known
 
+    def is_sure(self, logs: Floats, known_log_odds: float) -> bool:
+        """Whether a cascade may stop at this answer: `sure_from` is the probability that each language needs."""
+        best, thresholds = int(logs.argmax()), self.arrays.get("sure_from", np.zeros(0))
+        return bool(best < len(thresholds) and np.exp(logs[best]) >= thresholds[best] and known_log_odds >= 0)
+
 
 def fit_decision(trials: Trials, trusted: Mask, *, backend: bool, refused: float) -> tuple[DecisionLayer, Floats]:
     """The layer, and its log probabilities for `trials`. Only `trusted` trials set its confidence."""

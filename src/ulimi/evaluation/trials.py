@@ -52,9 +52,12 @@ class Trial:
 
 
 def _score_clip(recognizer: Recognizer, seconds: float | None, index: ClipIndex) -> tuple[Posterior | None, float]:
-    accumulator, examples = ScoreAccumulator(recognizer), opening_examples(index, seconds)
+    accumulator, examples = (
+        ScoreAccumulator(recognizer),
+        opening_examples(index, seconds, recognizer.ensemble.recipe.split_seconds),
+    )
     for start in range(0, len(examples), _WINDOWS_AT_ONCE):
-        for evidence in recognizer.ensemble.load_cached(examples[start : start + _WINDOWS_AT_ONCE]):
+        for evidence in recognizer.ensemble.load_cached(examples[start : start + _WINDOWS_AT_ONCE], recognizer.stages):
             accumulator.add(evidence)
     return accumulator.posterior()[0] if examples else None, sum(example.seconds for example in examples)
 

@@ -1,74 +1,135 @@
 """A recipe's trained systems: from a window of speech to evidence, and from evidence to probabilities."""
 
-import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 
-from ulimi.common.arrays import Arrays, Floats, unnest
+from ulimi.common.arrays import Arrays, Floats, log_softmax, unnest
+from ulimi.common.effort import Effort
 from ulimi.decision.layer import DecisionLayer
+from ulimi.encoders.streams import EncoderStream
+from ulimi.features.streams import FeatureStream
 from ulimi.recipes import Recipe
 from ulimi.systems.base import Scores
 from ulimi.systems.examples import TrainingExample, load_features
 from ulimi.vad.windows import Window
 
+_FeatureSource = Callable[[Sequence[int], Sequence[FeatureStream]], list[list[Floats]]]
+"""From the numbers of some windows and some streams, to each stream's rows for each of those windows."""
+
 
 @dataclass(frozen=True)
 class Evidence:
-    """Each system's sufficient statistics of some speech. The evidence of several windows adds up."""
+    """Sufficient statistics of some speech, from each of the systems of one stage. That of several windows adds up."""
 
     statistics: tuple[Floats, ...]
     seconds: float
     """Of speech."""
 
+    @property
+    def stage(self) -> int:
+        """How many of the recipe's first systems it is from."""
+        return len(self.statistics)
+
     def __add__(self, other: "Evidence") -> "Evidence":
         return Evidence(tuple(map(operator.add, self.statistics, other.statistics)), self.seconds + other.seconds)
 
 
-def pooled(evidence: Sequence[Evidence]) -> Evidence:
-    return functools.reduce(operator.add, evidence)
+def pooled(evidence: Iterable[Evidence]) -> list[Evidence]:
+    """One sum for each stage."""
+    sums: dict[int, Evidence] = {}
+    for each in evidence:
+        sums[each.stage] = sums[each.stage] + each if each.stage in sums else each
+    return list(sums.values())
+
+
+def decision_prefix(recipe: Recipe, stage: int) -> str:
+    """Where the arrays of a stage's decision layer are kept."""
+    return "decision" if stage == len(recipe.systems) else f"decision-{stage}"
 
 
 class Ensemble:
-    """The systems of a recipe with their arrays, and the decision layer if there is one yet."""
+    """The systems of a recipe with their arrays, and a decision layer for each stage, if there is one yet."""
 
     def __init__(self, recipe: Recipe, arrays: Arrays, device: str = "cpu") -> None:
         self.recipe, self.arrays, self.device = recipe, arrays, device
         self._scorers = [system.scorer(unnest(str(n), arrays)) for n, system in enumerate(recipe.systems)]
-        self._streams = list(dict.fromkeys(system.stream for system in recipe.systems))
-        self._stream_of_system = [self._streams.index(system.stream) for system in recipe.systems]
-        self._decision = DecisionLayer(unnest("decision", arrays))
+        self._streams = [system.stream for system in recipe.systems]
+        self._decisions = {
+            stage: DecisionLayer(unnest(decision_prefix(recipe, stage), arrays))
+            for stage in range(1, len(recipe.systems) + 1)
+        }
 
     def __reduce__(self) -> tuple[type["Ensemble"], tuple[Recipe, Arrays, str]]:
         return Ensemble, (self.recipe, self.arrays, self.device)
 
-    def _evidence(self, features: Sequence[Floats], seconds: float) -> Evidence:
-        pairs = zip(self._scorers, self._stream_of_system, strict=True)
-        return Evidence(tuple(scorer.evidence(features[stream]) for scorer, stream in pairs), seconds)
+    def encoders(self, stage: int) -> list[EncoderStream]:
+        """The pretrained networks that a stage needs."""
+        return [stream for stream in self._streams[:stage] if isinstance(stream, EncoderStream)]
 
-    def extract(self, window: Window) -> Evidence:
-        features = [stream.extract(window.samples, window.speech, self.device) for stream in self._streams]
-        return self._evidence([rows.astype(np.float32, copy=False) for rows in features], window.seconds)
+    def extract(self, window: Window, stages: Sequence[int]) -> Evidence:
+        """The evidence of the first of `stages` that is sure, or else of the last."""
 
-    def load_cached(self, examples: Sequence[TrainingExample]) -> list[Evidence]:
-        """`extract` for windows of a corpus, whose features are cached."""
-        features = zip(*load_features(examples, self._streams, self.device), strict=True)
-        return [self._evidence(rows, example.seconds) for rows, example in zip(features, examples, strict=True)]
+        def compute(_: Sequence[int], streams: Sequence[FeatureStream]) -> list[list[Floats]]:
+            rows = (stream.extract(window.samples, window.speech, self.device) for stream in streams)
+            return [[each.astype(np.float32, copy=False)] for each in rows]
+
+        return self._cascade([window.seconds], stages, compute)[0]
+
+    def load_cached(self, examples: Sequence[TrainingExample], stages: Sequence[int] = ()) -> list[Evidence]:
+        """`extract` for windows of a corpus, whose features are cached. With no `stages`, every system is used."""
+
+        def load(numbers: Sequence[int], streams: Sequence[FeatureStream]) -> list[list[Floats]]:
+            return load_features([examples[number] for number in numbers], streams, self.device)
+
+        return self._cascade([example.seconds for example in examples], stages or [len(self._scorers)], load)
+
+    def _cascade(self, seconds: Sequence[float], stages: Sequence[int], features: _FeatureSource) -> list[Evidence]:
+        evidence, unsure, done = [Evidence((), each) for each in seconds], list(range(len(seconds))), 0
+        for stage in stages:
+            if done:
+                unsure = [number for number in unsure if not self._is_sure(evidence[number])]
+            if not unsure:
+                break
+            streams = list(dict.fromkeys(self._streams[done:stage]))  # systems may share one
+            rows = dict(zip(streams, features(unsure, streams), strict=True))
+            for row, number in enumerate(unsure):
+                more = (self._scorers[n].evidence(rows[self._streams[n]][row]) for n in range(done, stage))
+                evidence[number] = Evidence((*evidence[number].statistics, *more), seconds[number])
+            done = stage
+        return evidence
+
+    def _is_sure(self, evidence: Evidence) -> bool:
+        return self._decisions[evidence.stage].is_sure(*self._score_stage(evidence))
+
+    def system_scores(self, evidence: Sequence[Evidence]) -> list[Scores]:
+        """Each system's scores, with a trial for each of `evidence`, which is all of one stage."""
+        stacked = (np.stack(column) for column in zip(*(each.statistics for each in evidence), strict=True))
+        return [scorer.scores(rows) for scorer, rows in zip(self._scorers, stacked, strict=False)]
+
+    def _score_stage(self, evidence: Evidence) -> tuple[Floats, float]:
+        scores, decision = Scores.join(self.system_scores([evidence])), self._decisions[evidence.stage]
+        logs, known = decision.apply(scores.opinions, scores.rejection_features, np.array([evidence.seconds]))
+        return logs[0], float(known[0])
+
+    def score(self, evidence: Sequence[Evidence]) -> tuple[Floats, float]:
+        """Log probabilities of the model's languages, and the log odds that the speech is in one of them.
+
+        Where windows ended at different stages, each stage's answer counts by its share of the speech.
+        """
+        sums = pooled(evidence)
+        logs, known = zip(*map(self._score_stage, sums), strict=True)
+        shares = np.array([each.seconds for each in sums]) / sum(each.seconds for each in sums)
+        return log_softmax(shares @ np.array(logs)), float(shares @ np.array(known))
 
     def score_dummy_input(self) -> Floats:
         """Log probabilities for made-up features. Arrays that do not fit together raise NumPy's errors here."""
         rows = {each.stream: each.dummy_rows(unnest(str(n), self.arrays)) for n, each in enumerate(self.recipe.systems)}
-        return self.score(self._evidence([rows[stream] for stream in self._streams], 1.0))[0]
-
-    def system_scores(self, evidence: Sequence[Evidence]) -> Scores:
-        """Every system's scores side by side, with a trial for each of `evidence`."""
-        stacked = (np.stack(column) for column in zip(*(each.statistics for each in evidence), strict=True))
-        return Scores.join([scorer.scores(rows) for scorer, rows in zip(self._scorers, stacked, strict=True)])
-
-    def score(self, evidence: Evidence) -> tuple[Floats, float]:
-        """Log probabilities of the model's languages, and the log odds that the speech is in one of them."""
-        scores = self.system_scores([evidence])
-        logs, known = self._decision.apply(scores.opinions, scores.rejection_features, np.array([evidence.seconds]))
-        return logs[0], float(known[0])
+        statistics = [
+            scorer.evidence(rows[stream]) for scorer, stream in zip(self._scorers, self._streams, strict=True)
+        ]
+        stages = {stage for effort in get_args(Effort) for stage in self.recipe.stages(effort)}
+        return self.score([Evidence(tuple(statistics[:stage]), 1.0) for stage in stages])[0]

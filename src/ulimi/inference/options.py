@@ -2,23 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypedDict, get_args
+from typing import Literal, TypedDict
 
+from ulimi.common.effort import Effort, check_effort
 from ulimi.common.errors import UsageError
 
 Languages = str | Iterable[str] | None
 """Labels, codes or names. A string is split at commas."""
 Prior = str | Iterable[str] | Mapping[str, float] | None
 """Shares such as {"en": 0.6} or "en=0.6". Languages that are not named divide the rest equally."""
-Effort = Literal["fast", "normal", "best"]
-DEFAULT_EFFORT: Effort = "normal"
 Track = Literal["default", "all"] | int
 """Which audio track of a container: the one marked default, every one, or a number from 0."""
-
-
-def check_effort(effort: str | None) -> None:
-    if effort not in (None, *get_args(Effort)):
-        raise UsageError(f"the effort {effort!r:.40} is not known. Give one of {', '.join(get_args(Effort))}")
 
 
 @dataclass(frozen=True)

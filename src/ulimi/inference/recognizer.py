@@ -1,6 +1,6 @@
 """From audio to a result, top to bottom. A file, a timeline and a live call all come through here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from ulimi.decision.candidates import Candidates, Posterior
 from ulimi.decision.smoothing import language_shares
 from ulimi.inference.ensemble import Ensemble, Evidence, pooled
 from ulimi.inference.results import Result
+from ulimi.systems.sampling import scored_parts
 from ulimi.vad.windows import Window, windows_of
 
 
@@ -28,19 +29,22 @@ class Recognizer:
     names: tuple[str, ...]
     """Both of the candidates."""
     min_probability: float
+    stages: tuple[int, ...]
+    """Of the cascade, as `Recipe.stages` gives them."""
 
     def recognize(self, audio: Audio) -> dict[int, Result]:
         """A result for each channel that holds a signal of its own."""
         accumulators = {channel: ScoreAccumulator(self) for channel in distinct_channels(audio)}
         for channel, window in windows_of(audio, [*accumulators], self.ensemble.recipe.speech):
-            accumulators[channel].add(self.extract(window))
+            for part in scored_parts(window.seconds, self.ensemble.recipe.split_seconds):
+                accumulators[channel].add(self.extract(window.excerpt(*part) if part else window))
         return {channel: accumulator.result() for channel, accumulator in accumulators.items()}
 
-    def extract(self, window: Window) -> Evidence:
-        """Each system's statistics of a window of speech."""
-        return self.ensemble.extract(window)
+    def extract(self, window: Window, *, first_stage_only: bool = False) -> Evidence:
+        """The systems' statistics of a window of speech, from as many stages of the cascade as it needs."""
+        return self.ensemble.extract(window, self.stages[:1] if first_stage_only else self.stages)
 
-    def score(self, evidence: Evidence) -> Posterior:
+    def score(self, evidence: Sequence[Evidence]) -> Posterior:
         """Calibrated probabilities of the candidates."""
         return self.candidates.posterior(*self.ensemble.score(evidence))
 
@@ -64,17 +68,15 @@ class Recognizer:
 class ScoreAccumulator:
     """One channel's evidence so far: its sum, and each window's posterior for noticing a second language."""
 
-    def __init__(self, recognizer: Recognizer, evidence: Iterable[Evidence] = ()) -> None:
+    def __init__(self, recognizer: Recognizer) -> None:
         self._recognizer = recognizer
-        self._total: list[Evidence] = []  # one item, once there is speech
+        self._total: list[Evidence] = []
         self._posteriors: list[Posterior] = []
         self._seconds: list[float] = []
-        for each in evidence:
-            self.add(each)
 
     def add(self, evidence: Evidence) -> None:
-        self._total = [pooled([*self._total, evidence])]
-        self._posteriors.append(self._recognizer.score(evidence))
+        self._total = pooled([*self._total, evidence])
+        self._posteriors.append(self._recognizer.score([evidence]))
         self._seconds.append(evidence.seconds)
 
     def posterior(self) -> tuple[Posterior, dict[int, float]]:
@@ -83,7 +85,7 @@ class ScoreAccumulator:
             return self._posteriors[0], {}
         logs, seconds = np.array([each.logs for each in self._posteriors]), np.array(self._seconds)
         if len(shares := language_shares(logs, seconds)) == 1:
-            return self._recognizer.score(self._total[0]), {}
+            return self._recognizer.score(self._total), {}
         # Evidence from two languages adds up to a third, or to false certainty in one.
         return _mean_over_time(self._posteriors, self._seconds), shares
 
@@ -91,7 +93,7 @@ class ScoreAccumulator:
         if not self._total:
             return Result(status="no_speech")
         posterior, shares = self.posterior()
-        result = self._recognizer.decide(posterior, self._total[0].seconds)
+        result = self._recognizer.decide(posterior, sum(self._seconds))
         if not shares or result.status == "unknown":
             return result
         mixed = {self._recognizer.labels[language]: round(share, 3) for language, share in shares.items()}

@@ -44,6 +44,7 @@ class Stream:
         self._finished: list[Evidence] = []  # the sum of the finished windows, if any
         self._estimate: Posterior | None = None
         self._scored_speech = 0.0  # seconds, at the latest estimate
+        self._first_stage_only = False  # whether that estimate was
         self._change_scores = np.zeros(len(recognizer.labels))
         self.verdict = Verdict(status="no_speech")
 
@@ -109,7 +110,7 @@ class Stream:
                 self._test_for_change(evidence)
             return
         if finished:
-            self._finished = [pooled([*self._finished, *finished])]
+            self._finished = pooled([*self._finished, *finished])
         progress = self._progress
         if self._rule.limit_reached(progress):
             self._conclude()
@@ -125,16 +126,19 @@ class Stream:
             silence=self._builder.quiet_steps * STEP_SECONDS,
         )
 
-    def _score(self, speech_seconds: float) -> Posterior:
-        """The posterior of all the speech so far. It is not computed again where no speech has come since."""
-        if self._estimate is None or speech_seconds > self._scored_speech:
-            evidence = [*self._finished, *map(self._recognizer.extract, self._builder.rest())]
-            self._estimate, self._scored_speech = self._recognizer.score(pooled(evidence)), speech_seconds
+    def _score(self, speech_seconds: float, *, first_stage_only: bool = False) -> Posterior:
+        """The posterior of all the speech so far. It is not computed again where that would give the same."""
+        if self._estimate is None or speech_seconds > self._scored_speech or self._first_stage_only:
+            rest = [self._recognizer.extract(each, first_stage_only=first_stage_only) for each in self._builder.rest()]
+            self._estimate = self._recognizer.score([*self._finished, *rest])
+            self._scored_speech, self._first_stage_only = speech_seconds, first_stage_only
         return self._estimate
 
     def _update(self, progress: CallProgress) -> None:
-        previous, latest = self._estimate, self._score(progress.speech)
-        if progress.silence >= PAUSE_SECONDS:
+        # The first estimate cannot end the call while the caller is talking, so it is not worth a larger encoder.
+        previous, paused = self._estimate, progress.silence >= PAUSE_SECONDS
+        latest = self._score(progress.speech, first_stage_only=previous is None and not paused)
+        if paused:
             previous = latest
         if previous is None:
             self._announce(self._recognizer.decide(latest, progress.speech), final=False)
@@ -163,13 +167,13 @@ class Stream:
 
     def _test_for_change(self, evidence: Evidence) -> None:
         """Page's CUSUM test: each language's summed log-likelihood ratio against the verdict, never below zero."""
-        posterior, named = self._recognizer.score(evidence), self.verdict.language
+        posterior, named = self._recognizer.score([evidence]), self.verdict.language
         logs = capped(posterior.logs)
         current = logs[self._recognizer.labels.index(named)] if named else max(-SWITCH_NATS / 2, logs.min())
         self._change_scores = np.maximum(self._change_scores + logs - current, 0) * (posterior.known_log_odds >= 0)
-        self._finished = [pooled([*self._finished, evidence])] if self._change_scores[logs.argmax()] > 0 else []
+        self._finished = pooled([*self._finished, evidence]) if self._change_scores[logs.argmax()] > 0 else []
         if self._finished and self._change_scores.max() > 2 * SWITCH_NATS:
-            (since_change,) = self._finished
-            result = self._recognizer.decide(self._recognizer.score(since_change), since_change.seconds)
+            seconds = sum(each.seconds for each in self._finished)
+            result = self._recognizer.decide(self._recognizer.score(self._finished), seconds)
             if result.language not in (None, named):
                 self._announce(result, final=True)

@@ -40,7 +40,7 @@ class _ChannelTimeline:
         self._last = unit
 
     def _score(self, window: Window) -> None:
-        posterior = self._recognizer.score(self._recognizer.extract(window))
+        posterior = self._recognizer.score([self._recognizer.extract(window)])
         self._pair_logs.append(posterior.logs.astype(np.float32))
         self._pair_odds.append((posterior.known_log_odds, posterior.inside_log_odds))
 

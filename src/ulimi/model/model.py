@@ -15,17 +15,17 @@ from ulimi.audio.decode import Source
 from ulimi.audio.folders import expand_folders
 from ulimi.audio.telephone import Encoding
 from ulimi.common.arrays import Arrays
+from ulimi.common.effort import DEFAULT_EFFORT, Effort, check_effort
 from ulimi.common.errors import UsageError
 from ulimi.common.settings import validate
 from ulimi.corpus.index import ClipIndex, index_clips
 from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
 from ulimi.decision.candidates import Candidates
-from ulimi.encoders.streams import EncoderStream
 from ulimi.evaluation.figures import Evaluation
 from ulimi.evaluation.trials import run_trials
 from ulimi.inference import files, timeline
 from ulimi.inference.ensemble import Ensemble
-from ulimi.inference.options import DEFAULT_EFFORT, Effort, RecognitionKeywords, RecognitionOptions, Track, check_effort
+from ulimi.inference.options import RecognitionKeywords, RecognitionOptions, Track
 from ulimi.inference.recognizer import Recognizer
 from ulimi.inference.results import Result, Segment
 from ulimi.inference.stopping import StoppingRule
@@ -80,13 +80,29 @@ class Model:
         candidates = Candidates.choose(known, chosen.languages, chosen.prior, chosen.closed_set)
         labels = tuple(known[index] for index in candidates.indices)
         names = tuple(self.summary.languages[label].name for label in labels)
-        return Recognizer(self._ensemble, candidates, labels, names, chosen.min_probability)
+        return Recognizer(
+            self._ensemble, candidates, labels, names, chosen.min_probability, self._stages(chosen.effort)
+        )
+
+    def _stages(self, effort: Effort | None) -> tuple[int, ...]:
+        check_effort(effort)
+        return self.recipe.stages(effort or self.effort)
+
+    def download(self, effort: Effort | None = None) -> None:
+        """Fetch and build every encoder that the effort needs. Each call below does this before its work."""
+        for encoder in self._ensemble.encoders(self._stages(effort)[-1]):
+            encoder.fetch()
 
     def warm_up(self, effort: Effort | None = None) -> None:
-        """Fetch and open every encoder that the effort needs now, and not at the first speech."""
-        for system in self.recipe.systems:
-            if isinstance(system.stream, EncoderStream):
-                system.stream.open(self.device)
+        """Also load those encoders now, and not at the first speech that needs each."""
+        for encoder in self._ensemble.encoders(self._stages(effort)[-1]):
+            encoder.open(self.device)
+
+    def _ready(self, **options: Unpack[RecognitionKeywords]) -> Recognizer:
+        """A recognizer that no download will interrupt."""
+        recognizer = self.recognizer(**options)
+        self.download(options.get("effort"))
+        return recognizer
 
     def identify(
         self,
@@ -100,7 +116,7 @@ class Model:
 
         Where channels hold different talkers, this is the one with the most speech, and its `channels` has all.
         """
-        return files.main_side(files.identify_channels(self.recognizer(**options), audio, rate, track=track))
+        return files.main_side(files.identify_channels(self._ready(**options), audio, rate, track=track))
 
     def identify_all(
         self,
@@ -114,7 +130,8 @@ class Model:
         **options: Unpack[RecognitionKeywords],
     ) -> Iterator[Result]:
         """Results for files and folders as they come, in order, less the paths in `skip`. A bad file gets an error."""
-        work = functools.partial(files.identify_or_report, self.recognizer(**options), rate, track, Path.cwd())
+        recognizer = self.recognizer(**options) if scheduler else self._ready(**options)  # workers fetch their own
+        work = functools.partial(files.identify_or_report, recognizer, rate, track, Path.cwd())
         done = set(skip) if isinstance(skip, Sequence | Iterator) else skip
         listed = [sources] if isinstance(sources, str | os.PathLike) else sources
         wanted = (each for each in expand_folders(listed) if not (isinstance(each, str) and each in done))
@@ -135,7 +152,7 @@ class Model:
         **options: Unpack[RecognitionKeywords],
     ) -> list[Segment]:
         """Which language is spoken when, on each channel."""
-        return timeline.segment(self.recognizer(**options), audio, rate, track=track)
+        return timeline.segment(self._ready(**options), audio, rate, track=track)
 
     def stream(
         self,
@@ -151,7 +168,7 @@ class Model:
     ) -> Stream:
         """A `Stream` for one side of a call. With `follow` it carries on after its verdict, and reports changes."""
         rule = StoppingRule(target, max_speech, deadline, max_silence)
-        return Stream(self.recognizer(**options), rate, encoding, rule, follow)
+        return Stream(self._ready(**options), rate, encoding, rule, follow)
 
     def evaluate(
         self,
@@ -166,7 +183,7 @@ class Model:
         """Measure the model on a labelled corpus, or on the first `seconds` of each clip's speech."""
         if seconds is not None and not seconds > 0:
             raise UsageError(f"seconds is {seconds}. Give a number above 0")
-        recognizer, read = self.recognizer(**options), read_corpus(corpus, label_map, split="test")
+        recognizer, read = self._ready(**options), read_corpus(corpus, label_map, split="test")
         with open_executor(jobs, device=self.device) as executor:
             indexes = index_clips(read.clips, self.recipe.speech, executor)
             evaluation = self.evaluate_indexed(indexes, executor, recognizer, seconds, include_seen=include_seen)
@@ -213,7 +230,7 @@ def load(path: str | os.PathLike[str] | None = None, *, device: str = "cpu", eff
 
 def download(effort: Effort | None = None, model: Model | str | os.PathLike[str] | None = None) -> None:
     """Fetch and build the encoders that a model needs at `effort`, so that it then runs with no network."""
-    (model if isinstance(model, Model) else load(model)).warm_up(effort)
+    (model if isinstance(model, Model) else load(model)).download(effort)
 
 
 @functools.cache

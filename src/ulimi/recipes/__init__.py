@@ -5,10 +5,11 @@ import copy
 import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
+from ulimi.common.effort import Effort
 from ulimi.common.errors import RecipeError
 from ulimi.common.settings import Settings, read_toml, shipped_names, suggest, toml_text, validate
 from ulimi.systems.embedded import Embedded
@@ -48,6 +49,22 @@ class Recipe(Settings):
     """The most speech of each language that cross-validation uses."""
     unknown_rate: float = Field(0.05, ge=0, le=0.5)
     """The most known speech that may be called unknown. At 0, none is."""
+
+    split_seconds: float = Field(0.0, ge=0)
+    """A window with more speech than this is scored in halves, which shows a second language sooner. 0 is never."""
+    efforts: dict[Effort, tuple[PositiveInt, ...]] = Field(default_factory=dict)
+    """For each effort, the stages of its cascade, each as how many of the first systems it uses. A later stage runs
+    only where the one before is unsure. An effort that is not listed uses every system."""
+
+    def stages(self, effort: Effort) -> tuple[int, ...]:
+        return self.efforts.get(effort) or (len(self.systems),)
+
+    @model_validator(mode="after")
+    def _stages_grow(self) -> Self:
+        for stages in self.efforts.values():
+            if list(stages) != sorted(set(stages)) or max(stages, default=0) > len(self.systems):
+                raise ValueError("an effort's stages must grow, up to the number of systems")
+        return self
 
     @field_validator("folds")
     @classmethod

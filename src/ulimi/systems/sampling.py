@@ -1,33 +1,82 @@
-"""The ways in which training hears each window."""
+"""Which examples are drawn from each window of speech, for training and for testing."""
 
+import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from ulimi.corpus.index import ClipIndex
+from ulimi.audio.augment import Augmenter
+from ulimi.corpus.index import ClipIndex, WindowRef
 from ulimi.systems.examples import TrainingExample
+from ulimi.vad.network import STEP_SECONDS
+from ulimi.vad.windows import MIN_SPEECH_SECONDS
+
+Excerpt = tuple[float, float] | None
+"""Seconds of speech to keep and to skip first, or None for a whole window."""
 
 _SHORTEST_SECONDS = 0.8
+_CROP_SECONDS = (1.0, 9.0)  # the range of the lengths that `crop_examples` aims at
+_DISTORTED_CROPS = 0.5
 
 
-def training_examples(index: ClipIndex, *, telephone: bool) -> Iterator[TrainingExample]:
-    """Each window whole and as a short excerpt; with `telephone`, both again through a simulated line."""
-    for place in index.windows:
-        rng = np.random.default_rng(int(place.key, 16))
-        for line in (False, True)[: 1 + telephone]:
-            yield TrainingExample(index.clip, place, line)
-            seconds = round(min(rng.uniform(_SHORTEST_SECONDS, max(2.5, 0.6 * place.seconds)), 0.8 * place.seconds), 2)
-            yield TrainingExample(index.clip, place, line, (seconds, round(rng.uniform(0, place.seconds - seconds), 2)))
+def _generator(window: WindowRef) -> np.random.Generator:
+    """Seeded by the window's samples, so that every run draws the same examples."""
+    return np.random.default_rng(int(window.key, 16))
 
 
-def opening_examples(index: ClipIndex, seconds: float | None) -> list[TrainingExample]:
-    """The first `seconds` of a clip's speech, or all of it."""
+def _random_excerpt(total: float, rng: np.random.Generator) -> Excerpt:
+    """Of a window with `total` seconds of speech: up to 2.5 s or 60% of it, and never more than 80%."""
+    seconds = round(min(rng.uniform(_SHORTEST_SECONDS, max(2.5, 0.6 * total)), 0.8 * total), 2)
+    return seconds, round(rng.uniform(0, total - seconds), 2)
+
+
+def equal_parts(seconds: float, count: int) -> list[Excerpt]:
+    """`count` excerpts that divide a window with `seconds` of speech."""
+    if count <= 1:
+        return [None]
+    edges = np.linspace(0, round(seconds / STEP_SECONDS), count + 1).round() * STEP_SECONDS
+    return [(round(stop - start, 2), round(start, 2)) for start, stop in itertools.pairwise(edges.tolist())]
+
+
+def scored_parts(seconds: float, split_seconds: float) -> list[Excerpt]:
+    """The parts in which a window is scored: halves where it has more than `split_seconds` of speech, unless 0."""
+    return equal_parts(seconds, 2 if 0 < split_seconds < round(seconds, 2) else 1)
+
+
+def training_examples(index: ClipIndex, *, telephone: bool, augment: bool) -> Iterator[TrainingExample]:
+    """Each window whole and as a short excerpt; with `telephone`, both again through a simulated line.
+
+    With `augment`, the second excerpt gets a chain of random distortions, of which a line is only one.
+    """
+    for window in index.windows:
+        rng, whole = _generator(window), TrainingExample(index.clip, window)
+        yield from (whole, replace(whole, excerpt=_random_excerpt(window.seconds, rng)))
+        if telephone:
+            yield replace(whole, line=True)
+        if augment:
+            yield replace(whole, excerpt=_random_excerpt(window.seconds, rng), augmenter=Augmenter())
+        elif telephone:
+            yield replace(whole, line=True, excerpt=_random_excerpt(window.seconds, rng))
+
+
+def crop_examples(index: ClipIndex, augmenter: Augmenter) -> Iterator[TrainingExample]:
+    """Each second of speech once, in crops of random length, half of them distorted. For a large corpus."""
+    for window in index.windows:
+        rng = _generator(window)
+        for excerpt in equal_parts(window.seconds, round(window.seconds / rng.uniform(*_CROP_SECONDS))):
+            distorted = rng.random() < _DISTORTED_CROPS
+            yield TrainingExample(index.clip, window, excerpt=excerpt, augmenter=augmenter if distorted else None)
+
+
+def opening_examples(index: ClipIndex, seconds: float | None, split_seconds: float) -> list[TrainingExample]:
+    """The first `seconds` of a clip's speech, or all of it, in the parts that `identify` scores."""
     examples: list[TrainingExample] = []
     left = np.inf if seconds is None else seconds
-    for place in index.windows:
-        if left > 0.2 or not examples:
-            examples.append(
-                TrainingExample(index.clip, place, excerpt=(round(left, 2), 0.0) if left < place.seconds else None)
-            )
-        left -= place.seconds
+    for window in index.windows:
+        if examples and left <= MIN_SPEECH_SECONDS:
+            break
+        excerpts = [(round(left, 2), 0.0)] if left < window.seconds else scored_parts(window.seconds, split_seconds)
+        examples += [TrainingExample(index.clip, window, excerpt=excerpt) for excerpt in excerpts]
+        left -= window.seconds
     return examples

@@ -14,6 +14,7 @@ from ulimi.decision.layer import Trials
 from ulimi.inference.ensemble import Ensemble, Evidence, pooled
 from ulimi.recipes import Recipe
 from ulimi.runtime.progress import track
+from ulimi.systems.base import Scores
 from ulimi.systems.data import Shard, TrainingData
 from ulimi.systems.examples import TrainingExample
 
@@ -35,8 +36,8 @@ def _score_shard(ensemble: Ensemble, shard: Shard) -> Trials:
     alike: dict[object, list[Evidence]] = {}
     for example, each in zip(shard.examples, evidence, strict=True):
         alike.setdefault((example.clip.group, example.line), []).extend([] if example.excerpt else [each])
-    evidence += [pooled(own[n : n + _POOL]) for own in alike.values() for n in range(0, len(own) - 1, _POOL)]
-    scores, count = ensemble.system_scores(evidence), len(evidence)
+    evidence += [pooled(own[n : n + _POOL])[0] for own in alike.values() for n in range(0, len(own) - 1, _POOL)]
+    scores, count = Scores.join(ensemble.system_scores(evidence)), len(evidence)
     whole = np.pad([example.original for example in shard.examples], (0, count - len(shard.examples)))
     seconds = np.array([each.seconds for each in evidence])
     return Trials(

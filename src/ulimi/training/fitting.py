@@ -58,7 +58,11 @@ def training_data(
 ) -> TrainingData:
     """In an order that only the audio and its labels decide, so that every layout of a corpus trains one model."""
     ordered = sorted(indexes, key=lambda index: (languages.index(index.clip.language), index.key))
-    examples = [example for index in ordered for example in training_examples(index, telephone=recipe.telephone)]
+    examples = [
+        example
+        for index in ordered
+        for example in training_examples(index, telephone=recipe.telephone, augment=recipe.augment)
+    ]
     return TrainingData.of(examples, languages, executor, seed, device)
 
 
