@@ -120,3 +120,16 @@ def test_a_corpus_that_repeats_its_stems_keeps_its_folders(tmp_path):
     exported = ulimi.export_features(TEST, tmp_path, format="kaldi")
     assert (exported.errors, exported.files[0]) == ([], tmp_path / "en/f3/0.ark")
     assert kaldiio.load_scp(str(tmp_path / "feats.scp"))["sw-m3-0"].shape[1] == 26
+
+
+@pytest.mark.parametrize(("form", "earlier"), [("npy", "b.npy"), ("htk", "b-0.htk"), ("kaldi", "feats.scp")])
+def test_an_earlier_export_is_refused_before_any_work_unless_forced(tmp_path, form, earlier):
+    for name in "ab":
+        soundfile.write(tmp_path / f"{name}.wav", speech("en")[:8000], 16000)
+    (folder := tmp_path / "out").mkdir()
+    (folder / earlier).write_text("earlier")
+    with pytest.raises(UsageError, match=f"{earlier} exists. Add --force"):
+        ulimi.export_features(tmp_path, folder, format=form)
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {earlier: "earlier"}
+    exported = ulimi.export_features(tmp_path, folder, format=form, force=True)
+    assert (len(exported.files), exported.errors) == (2, [])

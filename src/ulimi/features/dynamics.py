@@ -1,8 +1,11 @@
-"""What is done to frames along time: deltas, shifted deltas, RASTA and normalisation. Rows are frames."""
+"""Operations along time on arrays of (frames, columns): deltas, shifted deltas, RASTA and normalisation."""
 
 import numpy as np
 
 from ulimi.common.arrays import Floats
+
+DELTA_WINDOW = 2  # frames on each side, as in HTK
+_DEVIATION_FLOOR = 1e-3
 
 
 def _shifted(frames: Floats, shift: int) -> Floats:
@@ -10,7 +13,7 @@ def _shifted(frames: Floats, shift: int) -> Floats:
     return frames[np.clip(np.arange(len(frames)) + shift, 0, len(frames) - 1)]
 
 
-def deltas(frames: Floats, width: int = 2, *, plain: bool = False) -> Floats:
+def deltas(frames: Floats, width: int = DELTA_WINDOW, *, plain: bool = False) -> Floats:
     """HTK's regression over `width` frames on each side, or the plain difference of thesis equation 2.6."""
     if plain:
         return (_shifted(frames, width) - _shifted(frames, -width)) / (2 * width)
@@ -34,6 +37,6 @@ def rasta(frames: Floats) -> Floats:
 
 
 def normalise(frames: Floats, reference: Floats, *, variance: bool = True) -> Floats:
-    """`frames` less the mean of `reference`, and over its standard deviation."""
+    """CMVN: subtract the column means of `reference` and, with `variance`, divide by its standard deviations."""
     centred = frames - reference.mean(axis=0)
-    return centred / (reference.std(axis=0) + 1e-3) if variance else centred
+    return centred / (reference.std(axis=0) + _DEVIATION_FLOOR) if variance else centred

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,11 +17,28 @@ from ulimi.features.mfcc import Analysis, cepstra
 _MFCC, _USER = 6, 9
 _FLAGS = {"E": 0o100, "D": 0o400, "A": 0o1000, "Z": 0o4000, "0": 0o20000}
 _TICKS = 10_000_000  # HTK counts time in units of 100 ns
+DEFAULT_KIND, DEFAULT_SDC = "MFCC_E_D", "7-1-3-7"
+SDC_PATTERN = r"(?:[1-9]\d?-){3}[1-9]\d?"
+
+
+class Sdc(NamedTuple):
+    """The N-d-P-k of shifted delta cepstra. `spread` and `shift` are in frames."""
+
+    coefficients: int
+    """Counting c0."""
+    spread: int
+    shift: int
+    blocks: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Sdc":
+        """From text that matches `SDC_PATTERN`."""
+        return cls(*map(int, text.split("-")))
 
 
 @dataclass(frozen=True)
 class Kind:
-    """A parameter kind, such as MFCC_E_D."""
+    """A parameter kind, such as MFCC_E_D: which columns a frame has."""
 
     flags: tuple[str, ...]
 
@@ -43,33 +60,50 @@ class Kind:
     def zero_mean(self) -> bool:
         return "Z" in self.flags
 
-    def statics(self, measured: Floats) -> Floats:
-        """This kind's columns of what `cepstra` measured."""
-        return measured[:, [*[True] * (measured.shape[1] - 2), "0" in self.flags, "E" in self.flags]]
+    def assemble(
+        self,
+        measured: Floats,
+        *,
+        sdc: Sdc | None,
+        statics: bool,
+        plain_deltas: bool,
+        delta_window: int = dynamics.DELTA_WINDOW,
+        acceleration_window: int = dynamics.DELTA_WINDOW,
+    ) -> Floats:
+        """Feature frames (frames, columns) from the output of `cepstra`, (frames, cepstra + 2).
 
-    def differences(self, statics: Floats, widths: tuple[int, int] = (2, 2), *, plain: bool = False) -> list[Floats]:
-        """Deltas and accelerations, as far as this kind has them."""
-        orders = [statics]
-        for flag, width in zip("DA", widths, strict=True):
-            if flag in self.flags:
-                orders.append(dynamics.deltas(orders[-1], width, plain=plain))
-        return orders[1:]
+        The columns are this kind's static ones, if `statics`, and then either its deltas and accelerations or, with
+        `sdc`, the shifted deltas.
+        """
+        wanted = [True] * (measured.shape[1] - 2) + ["0" in self.flags, "E" in self.flags]
+        blocks = [measured[:, wanted]]
+        if sdc:
+            blocks.append(dynamics.shifted_deltas(blocks[0], sdc.spread, sdc.shift, sdc.blocks))
+        else:
+            for flag, window in [("D", delta_window), ("A", acceleration_window)]:
+                if flag in self.flags:
+                    blocks.append(dynamics.deltas(blocks[-1], window, plain=plain_deltas))
+        return np.hstack(blocks if statics else blocks[1:])
+
+
+SDC_KIND = Kind(("0",))
+"""The static columns that shifted deltas are taken from: the cepstra and c0."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Coding:
     """How to code a whole recording, as HCopy does: no silence is dropped."""
 
-    kind: Kind = field(default_factory=lambda: Kind.parse("MFCC_E_D"))
-    sdc: tuple[int, ...] = ()
-    """N-d-P-k, in place of the kind's own deltas."""
+    kind: Kind = field(default_factory=lambda: Kind.parse(DEFAULT_KIND))
+    sdc: Sdc | None = None
+    """In place of the kind's own deltas."""
     statics: bool = True
     analysis: Analysis = field(default_factory=Analysis)
     raw_rate: int | None = None
     """The rate of headerless 16-bit input."""
     big_endian: bool = False
-    delta_window: int = 2
-    acceleration_window: int = 2
+    delta_window: int = dynamics.DELTA_WINDOW
+    acceleration_window: int = dynamics.DELTA_WINDOW
     plain_deltas: bool = False
     normalise_energy: bool = False
     energy_scale: float = 0.1
@@ -78,14 +112,15 @@ class Coding:
     def with_kind(self, text: str) -> "Coding":
         """`text` is an HTK kind, SDC, SDC_N-d-P-k (no statics, as in the thesis) or MFCC_SDC_N-d-P-k."""
         if text.upper() == "SDC":
-            text = "MFCC_SDC_7-1-3-7"
-        if shape := re.fullmatch(r"(MFCC_)?SDC[_:-]((?:[1-9]\d?-){3}[1-9]\d?)", text.upper()):
-            sdc = tuple(map(int, shape[2].split("-")))
-            analysis = replace(self.analysis, cepstra=sdc[0] - 1)
-            return replace(self, kind=Kind.parse("MFCC_0"), sdc=sdc, statics=bool(shape[1]), analysis=analysis)
+            text = f"MFCC_SDC_{DEFAULT_SDC}"
+        if found := re.fullmatch(rf"(MFCC_)?SDC[_:-]({SDC_PATTERN})", text.upper()):
+            sdc = Sdc.parse(found[2])
+            analysis = replace(self.analysis, cepstra=sdc.coefficients - 1)
+            return replace(self, kind=SDC_KIND, sdc=sdc, statics=bool(found[1]), analysis=analysis)
         return replace(self, kind=Kind.parse(text))
 
     def code(self, samples: Floats, rate: int) -> Floats:
+        """Feature frames (frames, columns) for one channel's `samples`, whose full scale is 1, at `rate` Hz."""
         analysis = replace(self.analysis, rate=rate)
         if not (analysis.hop >= 1 and analysis.size >= 2 and analysis.cepstra <= analysis.filters):
             raise UsageError("the window or the hop is too short, or there are more cepstra than filters. Change them")
@@ -98,16 +133,17 @@ class Coding:
             measured[:, -1] = 1 - (peak - floored) * self.energy_scale
         if len(measured) and self.kind.zero_mean:
             measured[:, :-1] -= measured[:, :-1].mean(axis=0)
-        statics = self.kind.statics(measured)
-        if self.sdc:
-            moving = [dynamics.shifted_deltas(statics, *self.sdc[1:])]
-        else:
-            moving = self.kind.differences(
-                statics, (self.delta_window, self.acceleration_window), plain=self.plain_deltas
-            )
-        return np.hstack([statics, *moving] if self.statics else moving)
+        return self.kind.assemble(
+            measured,
+            sdc=self.sdc,
+            statics=self.statics,
+            plain_deltas=self.plain_deltas,
+            delta_window=self.delta_window,
+            acceleration_window=self.acceleration_window,
+        )
 
     def htk_file(self, frames: Floats) -> bytes:
+        """An HTK parameter file: the 12-byte header and big-endian float32 rows."""
         code = _USER if self.sdc else _MFCC + sum(_FLAGS[flag] for flag in self.kind.flags)
         period = round(self.analysis.hop_ms * _TICKS / 1000)
         return struct.pack(">iiHH", len(frames), period, 4 * frames.shape[1], code) + frames.astype(">f4").tobytes()
@@ -144,7 +180,7 @@ _ANALYSIS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     "ZMEANSOURCE": ("zero_mean", _truth, "F"),
 }
 _CODING: dict[str, tuple[str, Callable[[str], Any], str]] = {
-    "TARGETKIND": ("kind", Kind.parse, "MFCC_E_D"),
+    "TARGETKIND": ("kind", Kind.parse, DEFAULT_KIND),
     "DELTAWINDOW": ("delta_window", _between(1, 100, int), "2"),
     "ACCWINDOW": ("acceleration_window", _between(1, 100, int), "2"),
     "SIMPLEDIFFS": ("plain_deltas", _truth, "F"),

@@ -67,7 +67,7 @@ def _tables(analysis: Analysis) -> tuple[Floats, Floats, Floats]:
 
 
 def cepstra(samples: Floats, analysis: Analysis) -> Floats:
-    """Columns c1 to cN, c0 and log energy, for samples whose full scale is 1."""
+    """(frames, N + 2): the columns c1 to cN, c0 and log energy, for samples whose full scale is 1."""
     taper, filters, transform = _tables(analysis)
     size, emphasis = analysis.size, np.float32(analysis.preemphasis)
     samples = samples.astype(np.float32, copy=False)

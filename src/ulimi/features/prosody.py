@@ -10,6 +10,9 @@ from ulimi.features.spectrum import frames_of, hann, power_spectrum, slaney_filt
 HOP = 80
 _PITCH_FRAME, _LOWEST_HZ, _HIGHEST_HZ = 384, 65, 400
 _VOICED = 0.55  # normalised autocorrelation
+_OCTAVE_COST = 0.06  # for each octave down: a periodic signal also peaks at twice its period
+_ENERGY_FLOOR, _VOICED_ENERGY = -10, -6  # natural logs of power, relative to the 90th percentile
+_PITCH_RANGE_OCTAVES = 0.7  # around the median; beyond it lie octave errors
 _SPAN = 31  # frames in a contour: a syllable and its neighbours' edges
 _ORDER, _RESIDUAL_FRAME, _RESIDUAL_BANDS = 10, 200, 20
 
@@ -30,27 +33,32 @@ def pitch(samples: Floats) -> tuple[Floats, Floats]:
     """For each 10 ms, the pitch in Hz and how periodic the sound is, from 0 to 1 (Boersma, 1993)."""
     frames, taper = _centred_frames(samples, _PITCH_FRAME), hann(_PITCH_FRAME)
     shortest, longest = PHONE_RATE // _HIGHEST_HZ, PHONE_RATE // _LOWEST_HZ
-    heard = _autocorrelation((frames - frames.mean(axis=1, keepdims=True)) * taper, longest + 2)
-    own = _autocorrelation(taper, longest + 2)
-    likeness = heard / (heard[:, :1] + 1e-12) * (own[0] / own)
+    correlations = _autocorrelation((frames - frames.mean(axis=1, keepdims=True)) * taper, longest + 2)
+    taper_correlations = _autocorrelation(taper, longest + 2)
+    normalised = correlations / (correlations[:, :1] + 1e-12) * (taper_correlations[0] / taper_correlations)
     lags = np.arange(shortest, longest + 1)
-    best = lags[(likeness[:, lags] - 0.06 * np.log2(lags)).argmax(axis=1)]  # of two octaves, the higher
-    before, peak, after = (likeness[np.arange(len(best)), best + offset] for offset in (-1, 0, 1))
+    best = lags[(normalised[:, lags] - _OCTAVE_COST * np.log2(lags)).argmax(axis=1)]
+    before, peak, after = (normalised[np.arange(len(best)), best + offset] for offset in (-1, 0, 1))
     shift = np.clip(0.5 * (before - after) / np.minimum(before - 2 * peak + after, -1e-6), -0.5, 0.5)
     return PHONE_RATE / (best + shift), np.clip(peak, 0, 1)
 
 
 def contours(samples: Floats) -> Floats:
-    """For each 10 ms: the shapes of pitch, energy and voicing around it, and how long its voicing lasts."""
+    """(frames, 17), a row every 10 ms.
+
+    The columns are 5, 7 and 4 DCT coefficients of the pitch, energy and periodicity over the surrounding 310 ms, and
+    the log length in frames of the voiced or unvoiced run that the frame is in.
+    """
     hertz, periodicity = pitch(samples)
     energy = np.log(_centred_frames(samples, 2 * HOP).var(axis=1) + 1e-10)
-    energy = np.maximum(energy - np.quantile(energy, 0.9), -10)
-    voiced = (periodicity > _VOICED) & (energy > -6)
+    energy = np.maximum(energy - np.quantile(energy, 0.9), _ENERGY_FLOOR)
+    voiced = (periodicity > _VOICED) & (energy > _VOICED_ENERGY)
     melody = np.zeros(len(hertz))
     if voiced.any():
         octaves = np.log2(hertz[voiced])
         smooth = np.median(frames_of(np.pad(octaves, 2, "edge"), 5, 1), axis=1) - np.median(octaves)
-        melody = np.interp(np.arange(len(hertz)), np.flatnonzero(voiced), np.clip(smooth, -0.7, 0.7))
+        clipped = np.clip(smooth, -_PITCH_RANGE_OCTAVES, _PITCH_RANGE_OCTAVES)
+        melody = np.interp(np.arange(len(hertz)), np.flatnonzero(voiced), clipped)
     run_length = np.zeros(len(hertz))
     for start, stop in [*runs(voiced), *runs(~voiced)]:
         run_length[start:stop] = np.log(stop - start)
@@ -62,21 +70,21 @@ def contours(samples: Floats) -> Floats:
 
 
 def residual(frames: Floats) -> Floats:
-    """What linear prediction of order 10 leaves of each frame, less the frame's first 10 samples."""
-    heard = _autocorrelation(frames * np.hamming(frames.shape[1]), _ORDER + 1)
+    """The order-10 LPC residual (frames, size - 10) of `frames` (frames, size)."""
+    correlations = _autocorrelation(frames * np.hamming(frames.shape[1]), _ORDER + 1)
     gaps = np.abs(np.subtract.outer(np.arange(_ORDER), np.arange(_ORDER)))
-    conditioned = heard[:, gaps] + (1e-6 * heard[:, :1, None] + 1e-14) * np.eye(_ORDER)
-    predictors = np.linalg.solve(conditioned, heard[:, 1:, None])[..., 0]
+    conditioned = correlations[:, gaps] + (1e-6 * correlations[:, :1, None] + 1e-14) * np.eye(_ORDER)
+    predictors = np.linalg.solve(conditioned, correlations[:, 1:, None])[..., 0]
     past = (predictors[:, lag - 1 : lag] * frames[:, _ORDER - lag : -lag] for lag in range(1, _ORDER + 1))
     return frames[:, _ORDER:] - sum(past)
 
 
 def excitation(samples: Floats) -> Floats:
-    """For each 10 ms: the residual's cepstrum, peakiness, skew and prediction gain, with their deltas."""
+    """(frames, 24), a row every 10 ms: the LPC residual's 9 cepstra, kurtosis, skew and gain, then their deltas."""
     frames = _centred_frames(samples, _RESIDUAL_FRAME + _ORDER)
-    left = residual(frames)
-    power = left.var(axis=1) + 1e-12
-    unit = (left / np.sqrt(power)[:, None]).astype(np.float32)
+    residuals = residual(frames)
+    power = residuals.var(axis=1) + 1e-12
+    unit = (residuals / np.sqrt(power)[:, None]).astype(np.float32)
     bands = power_spectrum(unit * hann(_RESIDUAL_FRAME), 256) @ slaney_filters(
         PHONE_RATE, 256, _RESIDUAL_BANDS, 80, 3800
     )

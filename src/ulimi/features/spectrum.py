@@ -16,6 +16,7 @@ def frames_of(samples: Floats, size: int, hop: int) -> Floats:
 
 
 def power_spectrum(frames: Floats, size: int | None = None) -> Floats:
+    """Squared magnitudes (..., size // 2 + 1) of the FFT of each frame, zero-padded to `size`."""
     # Without a norm, NumPy transforms float32 in double precision. SciPy would take a third of a second to import.
     spectrum = np.fft.rfft(frames, size, norm="forward")
     power = np.square(spectrum.real)
@@ -26,6 +27,7 @@ def power_spectrum(frames: Floats, size: int | None = None) -> Floats:
 
 @functools.cache
 def hann(size: int) -> Floats:
+    """The periodic Hann window."""
     return np.hanning(size + 1)[:-1].astype(np.float32)
 
 

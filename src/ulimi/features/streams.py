@@ -9,33 +9,40 @@ from ulimi.audio.resample import PHONE_RATE, WIDE_RATE, resample
 from ulimi.common.arrays import Floats, Mask
 from ulimi.common.settings import Settings
 from ulimi.features import dynamics, prosody
-from ulimi.features.htk import Kind
+from ulimi.features.htk import DEFAULT_KIND, DEFAULT_SDC, SDC_KIND, SDC_PATTERN, Kind, Sdc
 from ulimi.features.mfcc import Analysis, cepstra
+
+_STANDARD_RMS = 0.07  # of full scale: about -23 dBFS, an ordinary level for speech
 
 
 class FeatureStream(Settings):
     def extract(self, samples: Floats, speech: Mask, device: str = "cpu") -> Floats:
-        """Rows for 16 kHz `samples`, whose equal steps `speech` marks as speech or margin."""
+        """Features (rows, columns) of one window of 16 kHz `samples`.
+
+        `speech` divides the window into equal steps, and is true for those that hold speech.
+        """
         raise NotImplementedError
 
 
 def spoken_rows(speech: Mask, rows: int) -> Mask:
-    """`speech` for `rows` evenly spaced frames."""
+    """`speech` resampled to `rows` evenly spaced frames. If that leaves none, every frame counts as speech."""
     spoken = speech[(2 * np.arange(rows) + 1) * len(speech) // (2 * rows)]
     return spoken if spoken.any() else ~spoken
 
 
 def at_standard_level(samples: Floats, rate: int) -> Floats:
-    """At a standard loudness, so that neither gain nor an offset changes any feature."""
+    """16 kHz `samples` at `rate` Hz, with zero mean and a fixed RMS, so that gain and offset change no feature."""
     centred = resample(samples - samples.mean(), WIDE_RATE, rate)
-    return centred * np.float32(0.07 / (centred.std() + 1e-12))
+    return centred * np.float32(_STANDARD_RMS / (centred.std() + 1e-12))
 
 
 class Cepstra(FeatureStream):
+    """MFCCs with deltas or shifted deltas, a row every 10 ms, normalised over each window's speech."""
+
     type: Literal["mfcc"] = "mfcc"
-    kind: str = "MFCC_E_D"
+    kind: str = DEFAULT_KIND
     """An HTK kind, or SDC."""
-    sdc: str = Field("7-1-3-7", pattern=r"^([1-9]\d?-){3}[1-9]\d?$")
+    sdc: str = Field(DEFAULT_SDC, pattern=f"^{SDC_PATTERN}$")
     statics: bool = True
     normalise: Literal["mean-variance", "mean", "none"] = "mean-variance"
     rasta: bool = False
@@ -65,19 +72,21 @@ class Cepstra(FeatureStream):
         return self
 
     @property
+    def _sdc(self) -> Sdc | None:
+        return Sdc.parse(self.sdc) if self.kind == "SDC" else None
+
+    @property
     def _orders(self) -> int:
-        return int(self.sdc.split("-")[0]) - 1 if self.kind == "SDC" else self.cepstra
+        """The number of cepstra, not counting c0."""
+        return self._sdc.coefficients - 1 if self._sdc else self.cepstra
 
     def extract(self, samples: Floats, speech: Mask, device: str = "cpu") -> Floats:
         shared = self.model_dump(include={"rate", "window_ms", "filters", "low_hz", "high_hz"})
         measured = cepstra(at_standard_level(samples, self.rate), Analysis(cepstra=self._orders, **shared))
-        kind = Kind.parse("MFCC_0" if self.kind == "SDC" else self.kind)
-        statics = kind.statics(dynamics.rasta(measured) if self.rasta else measured)
-        if self.kind == "SDC":
-            moving = [dynamics.shifted_deltas(statics, *map(int, self.sdc.split("-")[1:]))]
-        else:
-            moving = kind.differences(statics, plain=self.plain_deltas)
-        frames = np.hstack([statics, *moving] if self.statics else moving)
+        if self.rasta:
+            measured = dynamics.rasta(measured)
+        kind = SDC_KIND if self._sdc else Kind.parse(self.kind)
+        frames = kind.assemble(measured, sdc=self._sdc, statics=self.statics, plain_deltas=self.plain_deltas)
         spoken = spoken_rows(speech, len(frames))
         if self.normalise != "none" or kind.zero_mean:
             frames = dynamics.normalise(frames, frames[spoken], variance=self.normalise == "mean-variance")
@@ -85,6 +94,8 @@ class Cepstra(FeatureStream):
 
 
 class Prosody(FeatureStream):
+    """Pitch, energy and voicing contours, or features of the LPC residual, a row every 10 ms of speech."""
+
     type: Literal["contours", "excitation"]
 
     def extract(self, samples: Floats, speech: Mask, device: str = "cpu") -> Floats:
