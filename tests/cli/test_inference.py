@@ -1,20 +1,17 @@
 import csv
-import inspect
 import io
+import json
 import os
+import re
 import signal
 import subprocess
 
 import numpy as np
 import pytest
 import soundfile
-from conftest import TEST, TRAIN, command, json_lines, ringback, run, speech
+from conftest import TEST, TRAIN, command, json_lines, pcm, ringback, run, speech
 
 from ulimi.audio.telephone import simulate_line
-from ulimi.cli.serve import serve
-from ulimi.cli.studies import prepare
-from ulimi.corpus.prepare import Cutting
-from ulimi.server.config import Config
 
 ENGLISH = speech("en")
 
@@ -23,7 +20,8 @@ def test_json_has_the_documented_fields(model_file):
     rows = json_lines(run("identify", TEST, "-m", model_file, "--format", "json", "--top", "1", "--closed-set"))
     assert [row["language"] for row in rows] == ["en", "en", "fr", "fr", "sw", "sw"]
     row = rows[-1]
-    assert [*row] == ["path", "channel", "status", "language", "name", "probability", "speech_seconds", "probabilities"]
+    fields = "path channel status language name probability speech_seconds probabilities unknown_probability"
+    assert [*row] == fields.split()
     assert (row["path"], row["channel"], row["status"], row["name"]) == (
         str(TEST / "sw/m3/0.opus"),
         None,
@@ -102,19 +100,9 @@ def test_names_stay_text(model_file, tmp_path):
     assert "\x1b" not in run("identify", *names, "-m", model_file, cwd=tmp_path).stdout
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
-def test_output_resumes_after_a_kill_and_is_never_overwritten(model_file, tmp_path, name):
-    arguments = ["identify", TEST, "-m", model_file, "-o", output := tmp_path / name]
-    run(*arguments)
-    whole = output.read_bytes()
-    assert "--resume" in run(*arguments, status=2).stderr
-    marked = whole.replace(b"English", b"Kept it")  # rows that are skipped are not written again
-    output.write_bytes(marked[:-150])
-    run(*arguments, "--resume")
-    assert output.read_bytes() == marked
-
-
-@pytest.mark.parametrize("wrong", [["--languages", "xx"], ["--prior", "en=2"], ["--jobs", "0"], ["--nonsense"]])
+@pytest.mark.parametrize(
+    "wrong", [["--languages", "xx"], ["--prior", "en=2"], ["--jobs", "0"], ["--track", "-1"], ["--nonsense"]]
+)
 def test_wrong_usage_exits_two(model_file, wrong):
     assert not run("identify", TEST, "-m", model_file, *wrong, status=2).stdout
 
@@ -133,17 +121,45 @@ def test_it_stops_quietly(model_file, end):
         assert not process.stderr.read().strip()
 
 
-def test_info_and_recipes(model_file):
-    assert "Swahili" in run("info", model_file).stdout
-    assert json_lines(run("info", model_file, "--format", "json"))[0]["format_version"] == 1
-    assert "gmm-thesis" in run("recipes").stdout
-    assert "[[systems]]" in run("recipes", "hmm").stdout
+def identify_as(form, model_file, *arguments):
+    return run("identify", "-m", model_file, "--format", form, *arguments).stdout
 
 
-@pytest.mark.parametrize(("function", "settings"), [(prepare, Cutting), (serve, Config)])
-def test_the_commands_have_the_defaults_of_the_library(function, settings):
-    """They are written twice, so that --help need not import the library."""
-    own = {name: each.default for name, each in inspect.signature(function).parameters.items()}
-    shared = {name: own[name] for name in settings.model_fields if own.get(name) is not None}
-    assert len(shared) >= 6
-    assert shared == settings().model_dump(include=set(shared))
+def test_a_guess_is_uncertain_in_every_format(model_file):
+    clip, strict = TEST / "en/m3/0.opus", ["--min-probability", "1"]
+    row = json.loads(identify_as("json", model_file, clip, *strict))
+    assert (row["status"], row["language"], row["probability"]) == ("uncertain", None, None)
+    assert next(iter(row["probabilities"])) == "en"
+    assert re.search(
+        r"^uncertain .*\[nearest en 0\.\d\d", identify_as("table", model_file, clip, *strict), re.MULTILINE
+    )
+    assert re.search(r"\d +uncertain +0\.", run("segment", clip, "-m", model_file, *strict).stdout)
+    figures = json_lines(run("evaluate", TEST, "-m", model_file, "--format", "json", *strict))
+    assert figures[0]["named"] == 0
+
+
+def test_nobody_is_shown_the_renormalised_probability(model_file):
+    arguments = [TEST / "fr/m3/0.opus", "--languages", "en"]
+    header, cells = csv.reader(io.StringIO(identify_as("csv", model_file, *arguments)))
+    assert ",".join(header).startswith("path,channel,status,language,name,probability,speech_seconds,top,message,")
+    row = dict(zip(header, cells, strict=True))
+    unknown = float(row["unknown_probability"])
+    assert (row["status"], row["top"]) == ("unknown", f"en {1 - unknown:.2f}")
+    assert unknown > 0.5
+    shown = identify_as("table", model_file, *arguments)
+    assert f"[nearest en {1 - unknown:.2f}; none of the candidates {unknown:.2f}]" in shown
+
+
+def test_repeated_languages_and_priors_add_up(model_file):
+    clip = TEST / "en/m3/0.opus"
+    repeated = ["--languages", "en", "--languages", "sw,fr", "--prior", "en=0.1", "--prior", "sw=0.7"]
+    joined = ["--languages", "en,sw,fr", "--prior", "en=0.1,sw=0.7"]
+    assert identify_as("json", model_file, clip, *repeated) == identify_as("json", model_file, clip, *joined)
+
+
+def test_a_live_caller_who_stops_talking_gets_a_verdict(model_file):
+    call = pcm(np.concatenate([ENGLISH[:24000], np.zeros(16000 * 20)]))
+    live = ["--live", "--rate", "16000", "--target", "1", "--max-silence", "6", "--format", "json"]
+    last = json_lines(run("identify", "-", "-m", model_file, *live, stdin=call))[-1]
+    assert last["final"]
+    assert 7 <= last["call_seconds"] <= 8.5

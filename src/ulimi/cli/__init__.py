@@ -1,4 +1,4 @@
-"""The `ulimi` command: a thin skin over the Python API. Heavy imports wait inside the commands."""
+"""The `ulimi` command: a thin layer over the Python API. Heavy imports are inside the commands, so --help is quick."""
 
 import contextlib
 import io
@@ -10,6 +10,7 @@ import typer
 
 import ulimi
 from ulimi.cli import inference, serve, studies, training
+from ulimi.cli.defaults import showing_defaults
 from ulimi.cli.output import complain
 from ulimi.common.errors import UlimiError, UsageError
 
@@ -22,12 +23,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    *(inference.identify, inference.segment, serve.serve),
-    *(training.train, training.add, training.evaluate, training.info, training.recipes),
-    *(studies.prepare, studies.audit, studies.experiment, studies.features),
-):
-    app.command()(command)
+app.command()(inference.identify)
+app.command()(inference.segment)
+app.command()(serve.serve)
+app.command()(training.train)
+app.command()(training.add)
+app.command()(training.evaluate)
+app.command()(training.download)
+app.command()(training.info)
+app.command()(training.recipes)
+app.command(cls=showing_defaults(studies.prepare_defaults))(studies.prepare)
+app.command()(studies.audit)
+app.command()(studies.experiment)
+app.command(cls=showing_defaults(studies.features_defaults))(studies.features)
 
 
 def _print_version(wanted: bool) -> None:

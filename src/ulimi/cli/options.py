@@ -5,6 +5,10 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from ulimi.common import effort
+from ulimi.common.errors import UsageError
+from ulimi.inference import options as recognition
+
 Corpora = Annotated[
     list[Path],
     Argument(metavar="CORPUS...", help="A folder of languages, a table, Common Voice, Kaldi or NeMo.", readable=False),
@@ -14,7 +18,10 @@ ModelFile = Annotated[
 ]
 OutputModel = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")]
 OutputFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write into.")]
-Languages = Annotated[str | None, Option(metavar="sw,en", help="The only candidates; other speech is unknown.")]
+Force = Annotated[bool, Option("--force", help="Replace what --output names, if it exists.")]
+Languages = Annotated[
+    list[str] | None, Option(metavar="sw,en", help="The only candidates; other speech is unknown. May be repeated.")
+]
 Prior = Annotated[
     list[str] | None, Option(metavar="en=0.6", help="A language's share of the calls; the others divide the rest.")
 ]
@@ -23,7 +30,9 @@ LabelMap = Annotated[Path | None, Option(metavar="FILE", help="A table with from
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, max=4096, metavar="N", help="Cores to use.  [default: all]")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
-Device = Annotated[Literal["cpu", "cuda", "coreml", "directml"], Option(help="Where the encoder runs.")]
+Device = Annotated[
+    Literal["cpu", "cuda", "coreml", "directml"] | None, Option(help="Where the encoder runs.  [default: the CPU]")
+]
 Target = Annotated[float, Option(help="A live verdict is final at this probability.")]
 MaxSpeech = Annotated[float, Option(help="A live verdict is final after this many seconds of speech.")]
 Deadline = Annotated[float, Option(help="A live verdict is final after this many seconds of audio.")]
@@ -34,7 +43,22 @@ MinProbability = Annotated[
     float, Option(min=0, max=1, metavar="P", help="Below this the status is uncertain; 0 always guesses.")
 ]
 Effort = Annotated[
-    Literal["fast", "normal", "best"] | None,
-    Option(case_sensitive=False, help="How much the built-in model computes.  [default: normal]"),
+    effort.Effort | None,
+    Option(case_sensitive=False, help=f"How much the built-in model computes.  [default: {effort.DEFAULT_EFFORT}]"),
+]
+Track = Annotated[
+    str, Option(metavar="default|all|N", help="The audio track of a file that has several, counted from 0.")
 ]
 TableOrJson = Annotated[Literal["table", "json"], Option("--format", case_sensitive=False)]
+
+
+def parse_track(text: str) -> recognition.Track:
+    """The value of --track, as the library takes it."""
+    match text.strip().lower():
+        case "default":
+            return "default"
+        case "all":
+            return "all"
+        case number if number.isdecimal() and len(number) < 10:
+            return int(number)
+    raise UsageError(f"--track is {text!r:.40}. Give default, all, or a track's number from 0")

@@ -1,86 +1,70 @@
-"""The rows that `identify` writes, and carrying on in a file that holds some already."""
+"""The rows that `identify` writes: as a table for people, or as CSV or JSON for programs."""
 
-import csv
-import io
-import json
-from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from ulimi.cli.output import printable
-from ulimi.common.errors import UsageError
-from ulimi.runtime.files import plain_cell, safe_cell
-
-if TYPE_CHECKING:
-    from ulimi.inference.results import Result
+from ulimi.inference.results import Result
+from ulimi.runtime.result_rows import Row, RowFormat
 
 Format = Literal["table", "json", "csv"]
-_COLUMNS = ["path", "channel", "status", "language", "name", "probability", "speech_seconds", "top", "message"]
+_COLUMNS = (
+    *("path", "channel", "status", "language", "name", "probability", "speech_seconds", "top", "message"),
+    *("track", "unknown_probability"),
+)
 
 
-def _csv_line(cells: list[object]) -> str:
-    line = io.StringIO()
-    csv.writer(line).writerow(map(safe_cell, cells))
-    return line.getvalue().removesuffix("\r\n")
+def row_format(form: Literal["json", "csv"]) -> RowFormat:
+    return RowFormat(form, _COLUMNS, part_columns=("track", "channel"))
+
+
+def _likeliest(result: Result, top: int) -> list[str]:
+    """Such as "en 0.62". The figures allow for the speech being in none of the candidates."""
+    return [f"{label} {share:.2f}" for label, share in result.overall_probabilities.items()][:top]
+
+
+def row(result: Result, form: Format, top: int) -> Row:
+    """The fields of a CSV or JSON row."""
+    fields = result.to_dict()
+    return fields | {"top": ", ".join(_likeliest(result, top))} if form == "csv" else fields
+
+
+def header(form: Format) -> str:
+    """With its line end. JSON has none."""
+    if form == "table":
+        return _table_line("language", "probability", "speech", "path")
+    return row_format(form).header().decode()
+
+
+def line(result: Result, form: Format, top: int) -> str:
+    """With its line end."""
+    if form != "table":
+        return row_format(form).encode(row(result, form, top)).decode(errors="surrogateescape")
+    if result.status == "error":
+        return _table_line("error", "", "", str(result.message))
+    language = result.language or result.status
+    if result.name != result.language:
+        language += f" ({result.name})"
+    probability = "" if result.probability is None else f"{result.probability:.2f}"
+    remarks = [f"[{remark}]" for remark in (_alternatives(result, top), result.message) if remark]
+    return _table_line(language, probability, f"{result.speech_seconds:.1f} s", "  ".join([_origin(result), *remarks]))
 
 
 def _table_line(language: str, probability: str, speech: str, rest: str) -> str:
-    return f"{printable(language):24} {probability:>11}  {speech:>8}  {printable(rest)}"
+    return f"{printable(language):24} {probability:>11}  {speech:>8}  {printable(rest)}\n"
 
 
-def header(form: Format) -> str | None:
-    return {"csv": ",".join(_COLUMNS), "table": _table_line("language", "probability", "speech", "path")}.get(form)
+def _origin(result: Result) -> str:
+    parts = {"track": result.track, "channel": result.channel}
+    return ", ".join([str(result.path), *(f"{name} {number}" for name, number in parts.items() if number is not None)])
 
 
-def line(result: "Result", form: Format, top: int) -> str:
-    if form == "json":
-        return json.dumps(result.to_dict())
-    best = [f"{label} {share:.2f}" for label, share in result.probabilities.items()][:top]
-    if form == "csv":
-        return _csv_line([", ".join(best) if name == "top" else getattr(result, name) for name in _COLUMNS])
-    if result.status == "error":
-        return _table_line("error", "", "", str(result.message))
-    named = result.language if result.name == result.language else f"{result.language} ({result.name})"
-    others = ", ".join(best[1:] if result.language else best)
-    remarks = [others and f"{'then' if result.language else 'nearest'} {others}", result.message]
-    place = f"{result.path}{'' if result.channel is None else f', channel {result.channel}'}"
-    return _table_line(
-        str(named) if result.language else result.status,
-        "" if result.probability is None else f"{result.probability:.2f}",
-        f"{result.speech_seconds:.1f} s",
-        "  ".join([place, *(f"[{remark}]" for remark in remarks if remark)]),
-    )
-
-
-def resume(path: Path, form: Format) -> set[str]:
-    """The paths that `path` has results for. Its last file's rows may be unfinished, so they are cut off."""
-    refusal = UsageError(
-        f"{path} is not what `identify --format {form}` writes. Give --format json or csv, or a new file"
-    )
-    done: dict[str, None] = {}
-    read = kept = 0
-    with path.open("rb+") as file:
-
-        def lines() -> Iterator[str]:
-            nonlocal read
-            for raw in file:
-                if raw.endswith(b"\n"):
-                    read += len(raw)
-                    yield raw.decode(errors="surrogateescape")
-
-        opening = ('{"path": ' if form == "json" else ",".join(_COLUMNS)).encode()
-        if form == "table" or not opening.startswith(file.read(len(opening))):
-            raise refusal
-        file.seek(0)
-        try:
-            rows = map(json.loads, lines()) if form == "json" else csv.DictReader(lines())
-            before = len(opening) + 1 if form == "csv" else 0
-            for row in rows:
-                name = row["path"] if form == "json" else plain_cell(row["path"])
-                if name not in done:
-                    done[name], kept = None, before
-                before = read
-        except (ValueError, KeyError, TypeError, csv.Error) as error:
-            raise refusal from error
-        file.truncate(kept)
-    return set(list(done)[:-1])
+def _alternatives(result: Result, top: int) -> str | None:
+    """The candidates that were not named, and the chance that it is none of the candidates."""
+    likeliest = _likeliest(result, top)
+    opening, others = ("then", likeliest[1:]) if result.language else ("nearest", likeliest)
+    if not others:
+        return None
+    remark = f"{opening} {', '.join(others)}"
+    if unknown := round(result.unknown_probability or 0, 2):
+        remark += f"; none of the candidates {unknown:.2f}"
+    return remark

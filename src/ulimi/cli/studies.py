@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import ulimi
 from ulimi.cli import options
+from ulimi.cli.defaults import given
 from ulimi.cli.output import fail_with, print_json, print_notes, print_table, printable
 from ulimi.common.wording import counted
 from ulimi.runtime.progress import show_progress
@@ -15,36 +16,42 @@ from ulimi.runtime.progress import show_progress
 _CLIPS_SHOWN = 10
 
 
+def prepare_defaults() -> dict[str, object]:
+    from ulimi.corpus.prepare import Cutting
+
+    defaults = Cutting().model_dump()
+    return defaults | {"form": defaults["format"]}
+
+
 def prepare(
     corpus: options.Corpora,
     output: options.OutputFolder,
     form: Annotated[
-        Literal["wav", "flac", "sph"], Option("--format", case_sensitive=False, help="sph is NIST.")
-    ] = "wav",
-    frame_ms: Annotated[float, Option(help="The unit of the next three options.")] = 32.0,
-    min_frames: Annotated[int, Option(help="Shorter cuts are dropped.")] = 32,
-    pad_frames: Annotated[int, Option(help="Quiet kept at each end. The thesis keeps 10.")] = 5,
-    pause_frames: Annotated[int, Option(help="A longer pause ends a cut.")] = 25,
-    max_seconds: Annotated[float, Option(help="The longest cut.")] = 60.0,
+        Literal["wav", "flac", "sph"] | None, Option("--format", case_sensitive=False, help="sph is NIST.")
+    ] = None,
+    frame_ms: Annotated[float | None, Option(help="The unit of the next three options.")] = None,
+    min_frames: Annotated[int | None, Option(help="Shorter cuts are dropped.")] = None,
+    pad_frames: Annotated[int | None, Option(help="Quiet kept at each end. The thesis keeps 10.")] = None,
+    pause_frames: Annotated[int | None, Option(help="A longer pause ends a cut.")] = None,
+    max_seconds: Annotated[float | None, Option(help="The longest cut.")] = None,
     speech: Annotated[
-        Literal["trained", "energy"], Option(help="energy is the thesis's; it passes tones.")
-    ] = "trained",
+        Literal["trained", "energy"] | None, Option(help="energy is the thesis's; it passes tones.")
+    ] = None,
     label_map: options.LabelMap = None,
     jobs: options.Jobs = None,
 ) -> None:
     """Split calls into sides, cut out the speech, and divide it into sets."""
-    frames = {"frame_ms": frame_ms, "min_frames": min_frames, "pad_frames": pad_frames, "pause_frames": pause_frames}
+    settings = given(
+        format=form,
+        frame_ms=frame_ms,
+        min_frames=min_frames,
+        pad_frames=pad_frames,
+        pause_frames=pause_frames,
+        max_seconds=max_seconds,
+        speech=speech,
+    )
     with show_progress():
-        prepared = ulimi.prepare(
-            corpus,
-            output,
-            label_map=label_map,
-            jobs=jobs,
-            format=form,
-            max_seconds=max_seconds,
-            speech=speech,
-            **frames,
-        )
+        prepared = ulimi.prepare(corpus, output, label_map=label_map, jobs=jobs, **settings)
     print_table(prepared.table())
     print_notes(prepared.notes)
     fail_with(prepared.errors)
@@ -53,15 +60,16 @@ def prepare(
 def audit(
     corpus: options.Corpora,
     recipe: Annotated[
-        str, Option(metavar="NAME", help="Finds the mislabelled clips. classic needs no download.")
-    ] = "default",
+        str | None,
+        Option(metavar="NAME", help="Finds mislabelled clips, in place of the default. classic needs no download."),
+    ] = None,
     form: options.TableOrJson = "table",
     label_map: options.LabelMap = None,
     jobs: options.Jobs = None,
 ) -> None:
     """Check whether a corpus will teach language, or something else."""
     with show_progress():
-        result = ulimi.audit(corpus, recipe=recipe, label_map=label_map, jobs=jobs)
+        result = ulimi.audit(corpus, label_map=label_map, jobs=jobs, **given(recipe=recipe))
     if form == "json":
         print_json(asdict(result))
     else:
@@ -97,16 +105,26 @@ def experiment(
     print_notes(done.notes)
 
 
+def features_defaults() -> dict[str, object]:
+    from ulimi.features.htk import DEFAULT_KIND
+    from ulimi.studies.feature_export import DEFAULT_FORMAT
+
+    return {"kind": DEFAULT_KIND, "form": DEFAULT_FORMAT}
+
+
 def features(
     audio: Annotated[list[str], Argument(metavar="AUDIO...", help="Files or folders.")],
     output: options.OutputFolder,
-    kind: Annotated[str | None, Option(help="An HTK kind, SDC, or SDC_N-d-P-k.  [default: MFCC_E_D]")] = None,
-    form: Annotated[Literal["htk", "npy", "kaldi"], Option("--format", case_sensitive=False)] = "htk",
+    force: options.Force = False,
+    kind: Annotated[str | None, Option(help="An HTK kind, SDC, or SDC_N-d-P-k.")] = None,
+    form: Annotated[Literal["htk", "npy", "kaldi"] | None, Option("--format", case_sensitive=False)] = None,
     htk_config: Annotated[Path | None, Option(metavar="FILE", help="An HCopy configuration.")] = None,
     jobs: options.Jobs = None,
 ) -> None:
     """Write MFCC or SDC features for HTK, NumPy or Kaldi."""
-    exported = ulimi.export_features(audio, output, kind=kind, format=form, htk_config=htk_config, jobs=jobs)
+    exported = ulimi.export_features(
+        audio, output, kind=kind, htk_config=htk_config, force=force, jobs=jobs, **given(format=form)
+    )
     for file in exported.files:
         print(printable(file))
     fail_with(exported.errors)

@@ -1,5 +1,6 @@
-"""The commands that make and measure models: train, add, evaluate, info and recipes."""
+"""The commands that make, fetch and measure models: train, add, evaluate, download, info and recipes."""
 
+import itertools
 from pathlib import Path
 from typing import Annotated
 
@@ -7,23 +8,30 @@ from typer import Argument, Option
 
 import ulimi
 from ulimi.cli import options
+from ulimi.cli.defaults import given
 from ulimi.cli.output import fail_with, print_json, print_notes, print_table, printable
-from ulimi.common.errors import UsageError
-from ulimi.runtime.files import check_writable
+from ulimi.common.errors import UlimiError, UsageError
+from ulimi.inference.options import RecognitionOptions
+from ulimi.runtime.files import check_output, has_content
 from ulimi.runtime.progress import show_progress
 
-_MOST_IN_A_MATRIX = 30
+_MAX_MATRIX_COLUMNS = 30
 
 
-def _check_output(path: Path) -> None:
-    """Before the long work, not after it."""
+def _check_output(path: Path, force: bool) -> None:
+    """Before the long work, not after it. Even with `force`, a model replaces no other kind of file."""
     from ulimi.model.file import check_replaceable
 
     check_replaceable(path)
-    check_writable(path)
+    check_output(path, force=force)
 
 
-def _save(model: "ulimi.Model", path: Path) -> None:
+def _save(model: "ulimi.Model", path: Path, force: bool) -> None:
+    if not force and has_content(path):
+        names = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+        spare = next(name for name in names if not name.exists())
+        model.save(spare)
+        raise UlimiError(f"something else wrote {path} during training, so the model is in {spare}. Rename it")
     model.save(path)
     print_notes(model.notes)
     print(printable(f"Saved {path}: {len(model.languages)} languages, recipe {model.recipe.name}."))
@@ -37,44 +45,53 @@ def _save(model: "ulimi.Model", path: Path) -> None:
 def train(
     corpus: options.Corpora,
     output: options.OutputModel,
-    recipe: Annotated[str, Option(metavar="NAME|FILE.toml", help="See `ulimi recipes`.")] = "default",
+    force: options.Force = False,
+    recipe: Annotated[
+        str | None, Option(metavar="NAME|FILE.toml", help="In place of the default recipe. See `ulimi recipes`.")
+    ] = None,
     changes: options.Changes = None,
-    seed: Annotated[int, Option(metavar="N")] = 0,
+    seed: Annotated[int | None, Option(metavar="N", help="In place of the fixed seed, to vary the model.")] = None,
     label_map: options.LabelMap = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
-    device: options.Device = "cpu",
+    device: options.Device = None,
 ) -> None:
     """Train a model on labelled recordings."""
-    _check_output(output)
+    _check_output(output, force)
+    chosen = given(recipe=recipe, seed=seed, device=device)
     with show_progress():
-        model = ulimi.train(
-            corpus,
-            recipe,
-            settings=changes,
-            seed=seed,
-            label_map=label_map,
-            jobs=jobs,
-            scheduler=scheduler,
-            device=device,
-        )
-    _save(model, output)
+        model = ulimi.train(corpus, settings=changes, label_map=label_map, jobs=jobs, scheduler=scheduler, **chosen)
+    _save(model, output, force)
 
 
 def add(
     corpus: options.Corpora,
     output: options.OutputModel,
+    force: options.Force = False,
     model: options.ModelFile = None,
     extend: Annotated[bool, Option("--extend", help="Allow languages that the model already has.")] = False,
+    effort: options.Effort = None,
     label_map: options.LabelMap = None,
     jobs: options.Jobs = None,
-    device: options.Device = "cpu",
+    device: options.Device = None,
 ) -> None:
     """Teach an encoder model more languages or accents."""
-    _check_output(output)
+    _check_output(output, force)
+    loaded = ulimi.load(model, **given(device=device, effort=effort))
     with show_progress():
-        taught = ulimi.add(corpus, ulimi.load(model, device=device), extend=extend, label_map=label_map, jobs=jobs)
-    _save(taught, output)
+        extended = ulimi.add(corpus, loaded, extend=extend, label_map=label_map, jobs=jobs)
+    _save(extended, output, force)
+
+
+def download(effort: options.Effort = None, model: options.ModelFile = None) -> None:
+    """Fetch and build a model's encoders, for an image or an offline machine."""
+    from ulimi.runtime import cache
+
+    if cache.is_temporary():
+        raise UlimiError("the cache folder cannot be written, so nothing would be kept. Set ULIMI_CACHE to another")
+    with show_progress():
+        ulimi.download(effort, model)
+    print(printable(f"Ready to run with no network. Encoders are kept in {cache.folder() / 'encoders'}."))
 
 
 def evaluate(
@@ -86,40 +103,41 @@ def evaluate(
     embed_audio: Annotated[bool, Option("--embed-audio", help="Put the worst errors' audio in the page.")] = False,
     families: Annotated[Path | None, Option(metavar="FILE", help="A table with language and family columns.")] = None,
     languages: options.Languages = None,
+    min_probability: options.MinProbability = RecognitionOptions.min_probability,
+    effort: options.Effort = None,
     seconds: Annotated[float | None, Option(help="Use only this much of each clip's speech.")] = None,
     include_seen: Annotated[bool, Option("--include-seen", help="Count voices that it was trained on.")] = False,
     form: options.TableOrJson = "table",
     label_map: options.LabelMap = None,
     jobs: options.Jobs = None,
-    device: options.Device = "cpu",
+    device: options.Device = None,
 ) -> None:
     """Measure a model on labelled recordings."""
     from ulimi.studies.comparison import compare
 
     if (embed_audio or families) and not report:
         raise UsageError("--embed-audio and --families go with --report. Add it")
-    loaded = {str(path): ulimi.load(path, device=device) for path in models or []} or {
-        "built in": ulimi.load(device=device)
-    }
-    asked = {
-        "languages": languages,
-        "seconds": seconds,
-        "include_seen": include_seen,
-        "label_map": label_map,
-        "jobs": jobs,
-    }
+    paths: dict[str, Path | None] = {str(path): path for path in models} if models else {"built in": None}
+    loaded = {name: ulimi.load(path, **given(device=device, effort=effort)) for name, path in paths.items()}
+    asked = given(
+        languages=languages,
+        min_probability=min_probability,
+        seconds=seconds,
+        include_seen=include_seen,
+        label_map=label_map,
+        jobs=jobs,
+    )
     with show_progress():
         if report:
-            results = ulimi.report(corpus, loaded, report, embed_audio=embed_audio, families=families, **asked)  # type: ignore[arg-type]
+            results = ulimi.report(corpus, loaded, report, embed_audio=embed_audio, families=families, **asked)
         else:
-            results = {name: model.evaluate(corpus, **asked) for name, model in loaded.items()}  # type: ignore[arg-type]
+            results = {name: model.evaluate(corpus, **asked) for name, model in loaded.items()}
     first_name, first = next(iter(results.items()))
     for name, evaluation in results.items():
         difference = None if evaluation is first else compare(first, evaluation)
         if form == "json":
-            print_json(
-                {"model": name, **evaluation.to_dict(), **({"against_first": vars(difference)} if difference else {})}
-            )
+            comparison = {"against_first": vars(difference)} if difference else {}
+            print_json({"model": name, **evaluation.to_dict(), **comparison})
         else:
             _print_evaluation(name, evaluation)
             if difference:
@@ -134,7 +152,7 @@ def _print_evaluation(name: str, evaluation: "ulimi.Evaluation") -> None:
     print()
     answers = sorted({answer for row in figures.confusion.values() for answer in row} | figures.confusion.keys())
     recalls = [([label, f"{figures.recall[label]:.0%}"], row) for label, row in figures.confusion.items()]
-    if recalls and len(answers) <= _MOST_IN_A_MATRIX:
+    if recalls and len(answers) <= _MAX_MATRIX_COLUMNS:
         cells = ([*start, *(row.get(answer, ".") for answer in answers)] for start, row in recalls)
         print_table([["truth \\ answer", "recall", *answers], *cells])
     elif recalls:

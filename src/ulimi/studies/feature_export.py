@@ -18,15 +18,19 @@ from ulimi.common.arrays import Floats
 from ulimi.common.errors import AudioError, UsageError
 from ulimi.features.htk import Coding, read_config
 from ulimi.runtime.executor import open_executor
-from ulimi.runtime.files import atomic_path, write_text
+from ulimi.runtime.files import atomic_path, check_output, check_writable, has_content, write_text
 
 Format = Literal["htk", "npy", "kaldi"]
+DEFAULT_FORMAT: Format = "htk"
 MAX_SECONDS = 10 * 3600.0
 _SUFFIXES = {"htk": ".htk", "npy": ".npy", "kaldi": ".ark"}
+_KALDI_INDEX = "feats.scp"
 
 
 @dataclass(frozen=True)
 class Exported:
+    """The files that `export_features` wrote, and a message for each recording that it could not."""
+
     files: list[Path]
     errors: list[str]
 
@@ -72,39 +76,61 @@ def _code(coding: Coding, path: str) -> list[Floats] | str:
     return coded
 
 
+def _refuse_existing(folder: Path, stems: Iterable[str], form: Format) -> None:
+    """Fail before the long work if an earlier export's files are in the way."""
+    names = [f"{stem}{side}{_SUFFIXES[form]}" for stem in stems for side in ("", "-0")]
+    if form == "kaldi":
+        names.append(_KALDI_INDEX)
+    for name in names:
+        check_output(folder / name, force=False)
+
+
 def export_features(
     sources: Iterable[str | os.PathLike[str]],
     folder: str | os.PathLike[str],
     *,
     kind: str | None = None,
-    format: Format = "htk",
+    format: Format = DEFAULT_FORMAT,
     htk_config: str | os.PathLike[str] | None = None,
+    force: bool = False,
     jobs: int | None = None,
 ) -> Exported:
-    """Write STEM.htk, STEM.npy or STEM.ark for each recording; STEM-0 and STEM-1 for a call's two sides."""
+    """Write STEM.htk, STEM.npy or STEM.ark for each recording; STEM-0 and STEM-1 for a call's two sides.
+
+    `kind` is an HTK kind, SDC or SDC_N-d-P-k, and overrides that of `htk_config`, an HCopy configuration.
+    Files that are in `folder` already are replaced only with `force`.
+    """
     if format not in _SUFFIXES:
         raise UsageError(f"the format {format!r} is not known. Give one of {', '.join(_SUFFIXES)}")
     coding = read_config(Path(htk_config)) if htk_config else Coding()
     coding = coding.with_kind(kind) if kind else coding
-    exported, listed = Exported([], []), [sources] if isinstance(sources, str | os.PathLike) else sources
+    folder, exported = Path(folder), Exported([], [])
+    listed = [sources] if isinstance(sources, str | os.PathLike) else sources
     stems = {path: stem for source in listed for path, stem in _stems(source, exported.errors).items()}
-    owners: dict[str, str] = {}
-    keyed = []
+    check_writable(folder / _KALDI_INDEX)
+    if not force:
+        _refuse_existing(folder, stems.values(), format)
+
+    owners: dict[str, str] = {}  # the recording that each output name was given to
+    kaldi_entries = []
     with open_executor(jobs) as executor:
         for path, coded in zip(stems, executor.map(functools.partial(_code, coding), stems), strict=True):
             if isinstance(coded, str):
                 exported.errors.append(coded)
                 continue
             for side, frames in enumerate(coded):
-                stem = stems[path] + f"-{side}" * (len(coded) > 1)
+                stem = f"{stems[path]}-{side}" if len(coded) > 1 else stems[path]
+                file = folder / f"{stem}{_SUFFIXES[format]}"
                 if (owner := owners.setdefault(_kaldi_key(stem).casefold(), path)) != path:
                     exported.errors.append(f"{path}: its features would replace those of {owner}. Rename one of them")
-                    continue
-                exported.files.append(Path(folder) / f"{stem}{_SUFFIXES[format]}")
-                with atomic_path(exported.files[-1], durable=False) as scratch:
-                    scratch.write_bytes(_serialise(frames, stem, coding, format))
-                keyed.append((_kaldi_key(stem), exported.files[-1].resolve()))
+                elif not force and has_content(file):
+                    exported.errors.append(f"{path}: its features would replace {file}. Add --force to allow that")
+                else:
+                    with atomic_path(file, durable=False) as scratch:
+                        scratch.write_bytes(_serialise(frames, stem, coding, format))
+                    exported.files.append(file)
+                    kaldi_entries.append((_kaldi_key(stem), file.resolve()))
     if format == "kaldi" and exported.files:
-        lines = (f"{key} {file}:{len(os.fsencode(key)) + 1}\n" for key, file in sorted(keyed))
-        write_text(Path(folder) / "feats.scp", "".join(lines))
+        lines = (f"{key} {file}:{len(os.fsencode(key)) + 1}\n" for key, file in sorted(kaldi_entries))
+        write_text(folder / _KALDI_INDEX, "".join(lines))
     return exported

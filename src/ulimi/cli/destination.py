@@ -1,0 +1,99 @@
+"""Where the rows of `identify` go: standard output, a plain file, or a file that can be resumed."""
+
+import hashlib
+import math
+import sys
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ulimi.cli import rows
+from ulimi.cli.output import print_notes
+from ulimi.common.errors import UsageError
+from ulimi.common.wording import counted
+from ulimi.inference.options import RecognitionKeywords, Track
+from ulimi.inference.results import Result
+from ulimi.runtime import progress
+from ulimi.runtime.result_file import open_result_file, refuse_existing
+
+if TYPE_CHECKING:
+    from ulimi.model.model import Model
+
+Results = Callable[[Container[str]], Iterable[Result]]
+"""Gives the results of every input but the paths in its argument, which an earlier run finished."""
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Making one touches no file, but refuses what could not be written without loss."""
+
+    path: Path | None
+    """None is standard output."""
+    form: rows.Format
+    top: int
+    resume: bool
+
+    def __post_init__(self) -> None:
+        if self.resume and not self._can_resume:
+            raise UsageError("--resume needs a file of CSV or JSON. Give one with --output")
+        if self.path and not self.resume:
+            refuse_existing(self.path)
+
+    @property
+    def _can_resume(self) -> bool:
+        return self.path is not None and self.form != "table" and (self.path.is_file() or not self.path.exists())
+
+    def write(self, results: Results, settings: dict[str, Any] | None) -> Counter[str]:
+        """Write each result as it comes, and count their statuses.
+
+        `settings` are what a resumed run must repeat. None is for a live stream, which cannot be resumed.
+        """
+        statuses: Counter[str] = Counter()
+        with self._open(settings) as (write, finished), progress.show_progress() if self.path else nullcontext():
+            for result in progress.track(results(finished), "Identifying", None):
+                write(result)
+                statuses[result.status] += 1
+        if self.path:
+            counts = "".join(f", {count} {status}" for status, count in statuses.most_common())
+            print_notes([f"wrote {counted(statuses.total(), 'result')} to {self.path}{counts}"])
+        return statuses
+
+    @contextmanager
+    def _open(self, settings: dict[str, Any] | None) -> Iterator[tuple[Callable[[Result], object], Container[str]]]:
+        """A function that writes one result, and the inputs that are finished already."""
+        if self.path and self.form != "table" and self._can_resume and settings:
+            settings = settings | {"--top": self.top if self.form == "csv" else None}
+            with open_result_file(self.path, rows.row_format(self.form), settings, resume=self.resume) as file:
+                yield (lambda result: file.append(rows.row(result, self.form, self.top))), file.finished
+            print_notes(file.notes)
+            return
+        if self.path:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+        with (
+            self.path.open("a", buffering=1, encoding="utf-8", errors="surrogateescape", newline="\n")
+            if self.path
+            else nullcontext(sys.stdout)
+        ) as stream:
+            stream.write(rows.header(self.form))
+            yield (lambda result: stream.write(rows.line(result, self.form, self.top))), ()
+
+
+def run_settings(model: "Model", options: RecognitionKeywords, track: Track) -> dict[str, Any]:
+    """All that decides a batch's results. Options that are spelt differently and mean the same compare equal."""
+    recognizer = model.recognizer(**options)
+    fingerprint = hashlib.sha256(repr(model.languages).encode())
+    for name in sorted(model.arrays):
+        fingerprint.update(model.arrays[name].tobytes())
+    shares = [round(math.exp(log_prior), 9) for log_prior in recognizer.candidates.log_priors]
+    return {
+        "the model": fingerprint.hexdigest()[:16],
+        "--effort": model.effort,
+        "--languages": recognizer.labels if len(recognizer.labels) < len(model.languages) else None,
+        "--prior": dict(zip(recognizer.labels, shares, strict=True)) if len(set(shares)) > 1 else None,
+        "--closed-set": recognizer.candidates.closed,
+        "--min-probability": recognizer.min_probability,
+        "--track": track,
+    }
