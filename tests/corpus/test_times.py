@@ -22,7 +22,7 @@ def table(folder, header, *cells):
         ("startTime,endTime", "0s,8s", "8000 ms,16 sec"),
         ("begin,stop", "0,8", "8,16"),
         ("tmin,tmax", "0,8", "8,1.6e1"),
-        ("t_start,t_end", "NA,8", "8,16"),
+        ("t_start,t_end", ",8", "8,16"),
         ("segment_start,segment_end", "0,8", "8,16"),
         ("from,to", "0,8", "8,16"),
         ("onset,offset", "0,8", "8,16"),
@@ -32,6 +32,8 @@ def table(folder, header, *cells):
         ("start,end,duration", "0,8,16", "8,16,16"),
         ("start_ms,end_ms", "0,8000", "8000,16000"),
         ("Start [ms],End [ms]", '0,"8,000"', '"8,000","16,000"'),
+        ("begin_ms,end_ms", "0,8.000", "8.000,16.000"),
+        ("start_msec,end_msec", "0.000,8000.000", "8000.000,16000.000"),
         ("offset_ms,duration_s", "0,8", "8 000,8"),
         ("start_offset_ms,end_offset_ms", "0,8000", "8000,16000"),
         ("start_sample,end_sample", "0,64000", "64000,128000"),
@@ -55,6 +57,7 @@ def test_times_in_any_spelling_and_unit(tmp_path, header, first, second):
         ("start,stop,duration", ["0,48000,3"], "unit in the headings"),
         ("start,start_ms", ["8,80000"], "could each be the start"),
         ("start_sample,end_sample", ["0,800"], "need the file's rate"),
+        ("start,end", ["NA,8"], "Give both"),
         ("start", ["-5"], "not a time"),
         ("start", ["2024-03-01 10:00"], "not a time"),
         ("Anfang,Ende", ["0,8", "8,16"], "second language.*'Anfang', 'Ende'"),
@@ -74,6 +77,8 @@ def test_columns_that_describe_the_call_leave_it_whole_and_are_named(tmp_path, h
 
 def test_thousands_that_cannot_be_decimals(tmp_path):
     assert spans(table(tmp_path, "start,end", '"1,200.5",1 300')) == [(1200.5, 1300)]
+    assert spans(table(tmp_path, "start,duration", '"1,200.5",10', '3,"1,500"')) == [(1200.5, 1210.5), (3, 1503)]
+    assert spans(table(tmp_path, "start,end", "1.200,1.500", "NA,NA")) == [(1.2, 1.5), (0, None)]
 
 
 def test_rows_can_name_a_stretch(model, tmp_path):

@@ -38,7 +38,10 @@ _HEADING = re.compile(
 )
 
 _VALUE = re.compile(r"(?P<number>[0-9.,:' \xa0\u202f]+?(?:e[-+]?[0-9]+)?)\s*(?P<unit>[a-zμ]*)")
-_GROUPED = {mark: re.compile(rf"[1-9][0-9]{{0,2}}(?:[{mark}][0-9]{{3}})+") for mark in ",."}
+_GROUPED = {
+    ",": re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?"),
+    ".": re.compile(r"[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]*)?"),
+}
 _SPACED_THOUSANDS = re.compile(r"(?<=[0-9])[' \xa0\u202f](?=[0-9]{3}(?![0-9]))")
 _END_OF_FILE = re.compile(r"-1(?:[.,]0*)?")  # Kaldi's mark
 _MAX_CHARACTERS = 50
@@ -48,23 +51,13 @@ _ROUNDING_SECONDS = 0.05  # added to a duration with no start, which is usually 
 _TOLERANCE_SECONDS = 1.0  # two columns may be rounded differently
 
 
-def _number(text: str) -> float:
-    """A number with a decimal point or comma, whose thousands may be marked in a way that cannot be a decimal."""
-    text = _SPACED_THOUSANDS.sub("", text)
-    for mark, decimal_mark in (",.", ".,"):
-        whole, has_decimals, decimals = text.partition(decimal_mark)
-        if _GROUPED[mark].fullmatch(whole) and (has_decimals or whole.count(mark) > 1):
-            return float(f"{whole.replace(mark, '')}.{decimals}")
-    return float(text.replace(",", "."))
-
-
 def _parse(text: str, unit_seconds: float) -> float | None:
     """Seconds for a number of units, a number with its own unit, or h:mm:ss. None for any other text."""
     value = _VALUE.fullmatch(text.casefold()) if len(text) <= _MAX_CHARACTERS else None
     if not value or (value["unit"] and value["unit"] not in _SECONDS_PER_UNIT):
         return None
     try:
-        parts = [_number(part) for part in value["number"].split(":")]
+        parts = [float(part) for part in _SPACED_THOUSANDS.sub("", value["number"]).replace(",", ".").split(":")]
     except ValueError:
         return None
     if len(parts) > 3 or max(parts) > _MAX_VALUE:
@@ -97,6 +90,11 @@ class _Column:
     unit: str
     """As its heading gives it; empty for seconds or h:mm:ss."""
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether its unit is so short that people give no fractions of it."""
+        return self.unit in _SAMPLES or _SECONDS_PER_UNIT.get(self.unit, 1) < 1
+
 
 class TimeColumns:
     """The time columns of one table.
@@ -115,7 +113,10 @@ class TimeColumns:
                     f"{table.path}: the column {table.header[column.position]!r} counts frames, whose length is not "
                     "known. Give seconds, ms or samples"
                 )
-        self._thousands_mark = self._find_thousands_mark()
+        self._thousands_marks = {
+            is_whole: self._find_thousands_mark([each for each in self._all_columns() if each.is_whole == is_whole])
+            for is_whole in (False, True)
+        }
 
     @property
     def positions(self) -> set[int]:
@@ -155,28 +156,31 @@ class TimeColumns:
                 return False
         return True
 
-    def _find_thousands_mark(self) -> str:
-        """The mark in values such as 1,200 if it groups thousands; empty if it is a decimal mark or is not there."""
-        mark = "." if self._table.separator == ";" else ","  # spreadsheets use semicolons where commas are decimal
-        columns = self._all_columns()
-        if self._columns["end"]:
-            columns = [column for column in columns if column not in self._columns["duration"]]
-        marked = [(row, column) for row in self._table.rows for column in columns if mark in row.cells[column.position]]
-        if not marked or not all(_GROUPED[mark].fullmatch(row.cells[column.position]) for row, column in marked):
-            return ""
-        is_whole = (column.unit in _SAMPLES or _SECONDS_PER_UNIT.get(column.unit, 1) < 1 for _, column in marked)
-        if all(is_whole) or any(row.cells[column.position].count(mark) > 1 for row, column in marked):
-            return mark
-        row, column = marked[0]
-        text = row.cells[column.position]
-        readings = f"{text.replace(mark, '.')} s or {text.replace(mark, '')} s"
-        raise CorpusError(f"{self._table.where(row)}: the time {text} could be {readings}. Write it another way")
+    def _find_thousands_mark(self, columns: list[_Column]) -> str:
+        """The mark that groups thousands in `columns`, where 1,200 or 1.200 could also be a decimal. Empty if none."""
+        # Spreadsheets put semicolons between cells where the comma is the decimal mark.
+        usual_decimal_mark = "," if self._table.separator == ";" else "."
+        cells = [(row, row.cells[column.position]) for row in self._table.rows for column in columns]
+        for mark, grouped in _GROUPED.items():
+            marked = [(row, text) for row, text in cells if mark in text]
+            if not marked or not all(grouped.fullmatch(text) for _, text in marked):
+                continue
+            is_certain = any(len(re.findall("[.,]", text)) > 1 for _, text in marked)
+            if is_certain or columns[0].is_whole:
+                return mark
+            if mark != usual_decimal_mark:
+                row, text = marked[0]
+                readings = f"{text.replace(mark, '.')} s or {text.replace(mark, '')} s"
+                raise CorpusError(
+                    f"{self._table.where(row)}: the time {text} could be {readings}. Write it another way"
+                )
+        return ""
 
     def _seconds(self, row: Row, meaning: str, sample_rate: Callable[[], float]) -> float | None:
         """A row's start, end or duration. Columns that give it in several units must agree."""
         values = []
         for column in self._columns[meaning]:
-            text = row.cells[column.position].replace(self._thousands_mark, "")
+            text = row.cells[column.position].replace(self._thousands_marks[column.is_whole], "")
             unit_seconds = 1 / sample_rate() if column.unit in _SAMPLES else _SECONDS_PER_UNIT.get(column.unit, 1.0)
             if (seconds := parse_time(text, self._table.where(row), unit_seconds)) is not None:
                 values.append(seconds)
@@ -188,6 +192,9 @@ class TimeColumns:
         """`sample_rate` gives the row's rate in Hz, and is called only for times in samples."""
         where = self._table.where(row)
         start, end, duration = (self._seconds(row, meaning, sample_rate) for meaning in ("start", "end", "duration"))
+        placeholder = next(filter(None, (row.cells[column.position] for column in self._columns["start"])), None)
+        if start is None and placeholder and (end or duration):
+            raise CorpusError(f"{where}: its start is {placeholder!r}, but it has an end. Give both, or neither")
         if end is None and duration:
             return checked_span(start, duration + (_ROUNDING_SECONDS if start is None else start), where)
         if end is None:
