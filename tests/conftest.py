@@ -149,3 +149,10 @@ def toy_w2v_bert(folder):
 def w2v_bert_folder(tmp_path_factory):
     toy_w2v_bert(folder := tmp_path_factory.mktemp("w2v-bert"))
     return folder
+
+
+def noisy_scores(rng, size, languages=4):
+    """Unit-variance scores whose true class stands `lead` higher: their log-likelihood is lead times the score."""
+    truth, seconds = np.arange(size) % languages, rng.choice([1.0, 12.0], size)
+    lead = np.where(seconds > 1, 3.0, 1.0)
+    return rng.normal(size=(size, languages)) + lead[:, None] * np.eye(languages)[truth], truth, seconds, lead

@@ -1,1 +1,1 @@
-"""From the systems' scores to an answer: back end, fusion, calibration, unknown, timeline and metrics."""
+"""From scores to an answer: back end, fusion, calibration, rejection, candidates and smoothing over time."""

@@ -15,12 +15,12 @@ def _vectors(opinions: Floats) -> Floats:
 def fit_backend(opinions: Floats, truth: Ints) -> Floats:
     """Under a shared covariance, LDA followed by Gaussians is one linear map."""
     vectors, languages = _vectors(opinions).astype(np.float64), opinions.shape[2]
-    units = vectors.std(axis=0) + 1e-9
-    blocks = ((language, vectors[truth == language] / units) for language in range(languages))
-    classes = Classes.gather(blocks, np.bincount(truth, minlength=languages).astype(np.float64), len(units))
-    return classes.log_densities(_SHRINKAGE) / np.append(units, 1)
+    spreads = vectors.std(axis=0) + 1e-9
+    blocks = ((language, vectors[truth == language] / spreads) for language in range(languages))
+    classes = Classes.gather(blocks, np.bincount(truth, minlength=languages).astype(np.float64), len(spreads))
+    return classes.log_densities(_SHRINKAGE) / np.append(spreads, 1)
 
 
 def apply_backend(opinions: Floats, backend: Floats) -> Floats:
-    """One more opinion, (trials, 1, languages)."""
+    """One more score, (trials, 1, languages)."""
     return project(_vectors(opinions), backend)[:, None]

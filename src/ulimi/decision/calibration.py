@@ -1,20 +1,22 @@
-"""Fusion and calibration: a weight for each opinion, which depends on the amount of speech and on no language."""
+"""Fusion and calibration: a weight for each score, which depends on the amount of speech and on no language."""
 
 import numpy as np
 
 from ulimi.common.arrays import Floats, Ints, log_softmax
 
-_HALF_SECONDS = 4.0
-_RIDGE, _STIFFNESS = 0.1, 1.0  # in nats, against the likelihood of all the independent trials
+_HALF_SECONDS = 4.0  # of speech, at which the weights for short and for long trials count equally
+# Penalties on the weights, and on the gap between each short and long one; in nats, against all the trials.
+_RIDGE, _STIFFNESS = 0.1, 1.0
 
 
-def maturity(seconds: Floats) -> Floats:
+def duration_weight(seconds: Floats) -> Floats:
     """From 0 with no speech toward 1. It levels off, since an hour of one voice is not a thousand trials."""
     return seconds / (seconds + _HALF_SECONDS)
 
 
 def _blend(seconds: Floats) -> Floats:
-    return np.column_stack([1 - maturity(seconds), maturity(seconds)])
+    """(trials, 2): the shares of the weights for short and for long trials."""
+    return np.column_stack([1 - duration_weight(seconds), duration_weight(seconds)])
 
 
 def fuse(opinions: Floats, seconds: Floats, weights: Floats) -> Floats:
@@ -23,7 +25,9 @@ def fuse(opinions: Floats, seconds: Floats, weights: Floats) -> Floats:
 
 
 def fit_weights(opinions: Floats, seconds: Floats, truth: Ints, shares: Floats, independent: float) -> Floats:
-    """Multiclass logistic regression, with trials weighted by `shares` and worth `independent` in all.
+    """Multiclass logistic regression, for the weights that `fuse` takes.
+
+    `opinions` is (trials, scores, languages). Trials are weighted by `shares`, and count as `independent` in all.
 
     Weights cannot be negative, so a poor system is ignored and never inverted. Targets are smoothed by one
     trial's worth (Platt, 1999), so that a corpus with no errors does not teach certainty.
@@ -31,20 +35,24 @@ def fit_weights(opinions: Floats, seconds: Floats, truth: Ints, shares: Floats, 
     from scipy.optimize import minimize
 
     centred = (opinions - opinions.mean(axis=2, keepdims=True)).astype(np.float32)
-    units = np.sqrt(np.einsum("tol,tol->o", centred, centred) / centred[:, 0].size) + 1e-9
+    spreads = np.sqrt(np.einsum("tol,tol->o", centred, centred) / centred[:, 0].size) + 1e-9
     blend, shares = _blend(seconds), shares / shares.sum()
-    doubt = 1 / (independent + 2)
-    targets = np.full((len(truth), opinions.shape[2]), doubt / (opinions.shape[2] - 1), np.float32)
-    targets[np.arange(len(truth)), truth] = 1 - doubt
+    smoothing = 1 / (independent + 2)
+    targets = np.full((len(truth), opinions.shape[2]), smoothing / (opinions.shape[2] - 1), np.float32)
+    targets[np.arange(len(truth)), truth] = 1 - smoothing
 
     def cost(flat: Floats) -> tuple[float, Floats]:
         weights = flat.reshape(-1, 2)
-        logs = log_softmax(((blend @ weights.T / units).astype(np.float32)[:, None] @ centred)[:, 0].astype(np.float64))
+        logs = log_softmax(
+            ((blend @ weights.T / spreads).astype(np.float32)[:, None] @ centred)[:, 0].astype(np.float64)
+        )
         errors = (np.exp(logs) - targets).astype(np.float32)
-        slope = ((centred @ errors[..., None])[..., 0] * shares[:, None] / units).T @ blend
-        pull = (_RIDGE * weights + _STIFFNESS * (weights - weights[:, ::-1]) / 2) / independent
-        return float(-shares @ (targets * logs).sum(axis=1) + (pull * weights).sum() / 2), (slope + pull).ravel()
+        gradient = ((centred @ errors[..., None])[..., 0] * shares[:, None] / spreads).T @ blend
+        penalty_gradient = (_RIDGE * weights + _STIFFNESS * (weights - weights[:, ::-1]) / 2) / independent
+        return float(-shares @ (targets * logs).sum(axis=1) + (penalty_gradient * weights).sum() / 2), (
+            gradient + penalty_gradient
+        ).ravel()
 
-    start = np.full(2 * len(units), 1 / len(units)) * np.repeat(units > 1e-8, 2)
+    start = np.full(2 * len(spreads), 1 / len(spreads)) * np.repeat(spreads > 1e-8, 2)
     found = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=[(1e-6, None)] * len(start))
-    return np.where(units[:, None] > 1e-8, found.x.reshape(-1, 2) / units[:, None], 0)
+    return np.where(spreads[:, None] > 1e-8, found.x.reshape(-1, 2) / spreads[:, None], 0)

@@ -8,7 +8,7 @@ import numpy as np
 from ulimi.common.arrays import Arrays, Floats, Ints, Mask, log_softmax
 from ulimi.decision.backend import apply_backend, fit_backend
 from ulimi.decision.calibration import fit_weights, fuse
-from ulimi.decision.rejection import SURELY_KNOWN, fit_unknown, known_odds
+from ulimi.decision.rejection import SURELY_KNOWN, fit_rejection, rejection_inputs, without_truth
 
 _FEWEST_FOR_UNKNOWN = 10  # windows; from fewer, a threshold would be a guess
 
@@ -18,7 +18,9 @@ class Trials:
     """Scores of speech that the scoring models were not trained on. Every array has a row for each trial."""
 
     opinions: Floats
+    """(trials, scores, languages)"""
     rejection_features: Floats
+    """(trials, features, languages)"""
     seconds: Floats
     truth: Ints
     fold: Ints
@@ -49,7 +51,7 @@ class DecisionLayer:
         known = np.full(len(logs), SURELY_KNOWN)
         if "unknown" in self.arrays:
             calibrated = int(self.arrays["calibrated"][0]) if "calibrated" in self.arrays else None
-            known = known_odds(logs, rejection_features, seconds, self.arrays["unknown"], calibrated)
+            known = rejection_inputs(logs, rejection_features, seconds, calibrated) @ self.arrays["unknown"]
         if (offsets := self.arrays.get("offsets")) is not None:  # languages that were added later have none
             logs = log_softmax(logs + np.pad(offsets, (0, logs.shape[1] - len(offsets))))
         return logs, known
@@ -68,7 +70,7 @@ def fit_decision(trials: Trials, trusted: Mask, *, backend: bool, refused: float
     if backend and all(len(np.unique(trials.truth[rest])) == languages for rest in others):
         arrays["backend"] = fit_backend(opinions, trials.truth)
         extra = np.zeros_like(opinions[:, :1])
-        for rest in others:  # the back end's own errors must be honest too
+        for rest in others:  # so that the back end's score is cross-validated too
             extra[~rest] = apply_backend(opinions[~rest], fit_backend(opinions[rest], trials.truth[rest]))
         opinions = np.concatenate([opinions, extra], axis=1)
 
@@ -78,7 +80,9 @@ def fit_decision(trials: Trials, trusted: Mask, *, backend: bool, refused: float
     arrays["weights"] = fit_weights(opinions[trusted], used.seconds, used.truth, shares, float(used.whole.sum()))
     logs = fuse(opinions, trials.seconds, arrays["weights"])
     if refused and used.whole.sum() >= _FEWEST_FOR_UNKNOWN:
-        arrays["unknown"] = fit_unknown(
-            logs[trusted], used.rejection_features, used.seconds, used.truth, shares, refused
+        known, unknown = (
+            rejection_inputs(each, used.rejection_features, used.seconds)
+            for each in (logs[trusted], without_truth(logs[trusted], used.truth))
         )
+        arrays["unknown"] = fit_rejection(known, unknown, logs[trusted].argmax(axis=1) == used.truth, shares, refused)
     return DecisionLayer(arrays), logs

@@ -1,50 +1,64 @@
-"""Telling speech in none of a model's languages. The corpus has no strangers, so each language plays one in turn."""
+"""Open-set rejection: telling speech in none of a model's languages.
+
+A corpus holds no such speech, so each trial is also scored with its own language left out of the candidates.
+"""
 
 import numpy as np
 
-from ulimi.common.arrays import Floats, Ints, log_sum_exp
-from ulimi.decision.calibration import maturity
+from ulimi.common.arrays import Floats, Ints, Mask, log_sum_exp
+from ulimi.decision.calibration import duration_weight
 
-_VIEWS = 10  # about this many trials tell no more than one would, since they share a window or a voice
 SURELY_KNOWN = 20.0  # log odds
-_HIGHEST_THRESHOLD = 1.5  # log odds; where strangers are easy to tell, fewer known clips need to be refused
+_TRIALS_PER_INDEPENDENT = 10  # about this many trials tell no more than one would, since they share a window or a voice
+_HIGHEST_THRESHOLD = 1.5  # log odds; where unknown languages are easy to tell, fewer known clips need to be refused
+_LARGEST_MARGIN = 20.0  # nats
+_MISNAMED_WEIGHT = 0.01  # a wrongly named trial looks exactly like an unknown one, so it teaches next to nothing
+LEFT_OUT = -1e9
+"""The log probability of a language that is no candidate."""
 
 
-def _signs(logs: Floats, cues: Floats, seconds: Floats, calibrated: int | None = None) -> Floats:
-    """What is known about the best language of each trial."""
-    trials, best = np.arange(len(logs)), logs.argmax(axis=1)
-    signs = cues[trials, :, best]
-    if logs.shape[1] > 2:  # with two, leaving one out leaves no rival to learn a lead from
-        # A close relative that was added later would take the lead away, and make both look like strangers.
-        rivals = np.sort(logs[:, :calibrated], axis=1)[:, :-1]
-        signs = np.column_stack([signs, np.minimum(logs.max(axis=1) - log_sum_exp(rivals), 20)])
-    else:
-        signs = np.column_stack([signs, np.zeros(len(logs))])
-    ripe = maturity(seconds)[:, None]
-    return np.hstack([signs, signs * ripe, ripe, np.ones_like(ripe)])
+def _margin(logs: Floats, calibrated: int | None) -> Floats:
+    """(trials,): the log odds of the best language against the others.
+
+    Only the first `calibrated` languages are rivals: a close relative that was added later would take the margin
+    away, and make both look unknown. With two languages, leaving one out leaves no rival to learn a margin from.
+    """
+    if logs.shape[1] <= 2:
+        return np.zeros(len(logs))
+    rivals = np.sort(logs[:, :calibrated], axis=1)[:, :-1]
+    return np.minimum(logs.max(axis=1) - log_sum_exp(rivals), _LARGEST_MARGIN)
 
 
-def known_odds(logs: Floats, cues: Floats, seconds: Floats, weights: Floats, calibrated: int | None) -> Floats:
-    """Below zero, the speech is a stranger's. The weights were fitted on the first `calibrated` languages, or all."""
-    return _signs(logs, cues, seconds, calibrated) @ weights
+def rejection_inputs(logs: Floats, features: Floats, seconds: Floats, calibrated: int | None = None) -> Floats:
+    """(trials, inputs): the best language's features and margin, those times the duration weight, that, and 1."""
+    best = np.column_stack([features[np.arange(len(logs)), :, logs.argmax(axis=1)], _margin(logs, calibrated)])
+    duration = duration_weight(seconds)[:, None]
+    return np.hstack([best, best * duration, duration, np.ones_like(duration)])
 
 
-def fit_unknown(logs: Floats, cues: Floats, seconds: Floats, truth: Ints, shares: Floats, refused: float) -> Floats:
-    """Weights for `known_odds` that refuse at most the share `refused` of known speech."""
+def fit_rejection(known: Floats, unknown: Floats, right: Mask, shares: Floats, refused: float) -> Floats:
+    """Weights on `rejection_inputs` for the log odds of a known language, by logistic regression.
+
+    `known` and `unknown` are the inputs of the same trials with and without their own language, and `right` says
+    which were named rightly. The odds fall below zero for at most the share `refused` of the known ones.
+    """
     from sklearn.linear_model import LogisticRegression
 
-    without = logs.copy()
-    without[np.arange(len(logs)), truth] = -1e9
-    known, strangers = _signs(logs, cues, seconds), _signs(without, cues, seconds)
-    signs = np.vstack([known, strangers])[:, :-1]
-    centre, units = signs.mean(axis=0), signs.std(axis=0) + 1e-9
-    # A wrongly named trial looks exactly like a stranger, and teaches nothing about the difference.
-    right = np.where(logs.argmax(axis=1) == truth, shares, 0.01 * shares)
-    balance = np.concatenate([right / right.sum(), shares / shares.sum()]) * len(logs) / _VIEWS
-    fitted = LogisticRegression(max_iter=500).fit((signs - centre) / units, np.repeat([1, 0], len(logs)), balance)
-    slopes = fitted.coef_[0] / units
+    inputs = np.vstack([known, unknown])[:, :-1]
+    centre, spreads = inputs.mean(axis=0), inputs.std(axis=0) + 1e-9
+    known_shares = np.where(right, shares, _MISNAMED_WEIGHT * shares)
+    balanced = np.concatenate([known_shares / known_shares.sum(), shares / shares.sum()])
+    fitted = LogisticRegression(max_iter=500).fit(
+        (inputs - centre) / spreads, np.repeat([1, 0], len(known)), balanced * len(known) / _TRIALS_PER_INDEPENDENT
+    )
+    slopes = fitted.coef_[0] / spreads
     weights = np.append(slopes, fitted.intercept_[0] - slopes @ centre)
 
     threshold = np.quantile(known @ weights, refused, weights=shares, method="inverted_cdf")
     weights[-1] -= min(float(threshold), _HIGHEST_THRESHOLD)
     return weights
+
+
+def without_truth(logs: Floats, truth: Ints) -> Floats:
+    """`logs`, with each trial's own language no candidate."""
+    return np.where(np.arange(logs.shape[1]) == truth[:, None], LEFT_OUT, logs)

@@ -1,4 +1,4 @@
-"""Which language is spoken when: an HMM over windows, in which every change of language has a price."""
+"""Which language is spoken when: an HMM over windows, in which every change of language has a cost."""
 
 import numpy as np
 
@@ -7,21 +7,22 @@ from ulimi.common.arrays import Floats, Ints
 SWITCH_NATS = 4.0
 _MIXED_NATS = 3.0  # between whole windows, which are far fewer
 _LEAST_SHARE, _LEAST_SECONDS = 0.05, 4.0  # for a second language to be worth reporting
-_MOST_DOUBT = 7.0  # nats; one window's evidence against a language is capped, since windows can be freaks
+_LARGEST_GAP = 7.0  # nats; one window's evidence against a language is capped, since a window can be an outlier
 
 
 def capped(logs: Floats) -> Floats:
-    return np.maximum(logs, logs.max() - _MOST_DOUBT)
+    """One window's log probabilities, with none too far below the best."""
+    return np.maximum(logs, logs.max() - _LARGEST_GAP)
 
 
-def best_path(logs: Floats, price: float = SWITCH_NATS) -> Ints:
-    """Viterbi for equal switching costs, which needs no matrix of transitions."""
+def best_path(logs: Floats, switch_cost: float = SWITCH_NATS) -> Ints:
+    """Viterbi over `logs` (windows, languages), where every change costs the same and so needs no matrix."""
     stayed, leaders = np.zeros(logs.shape, bool), np.zeros(len(logs), int)
     best = np.zeros(logs.shape[1])
     for step, row in enumerate(logs):
         leaders[step] = best.argmax()
-        stayed[step] = best >= best.max() - price
-        best = np.maximum(best, best.max() - price) + capped(row)
+        stayed[step] = best >= best.max() - switch_cost
+        best = np.maximum(best, best.max() - switch_cost) + capped(row)
     path = np.full(len(logs), best.argmax())
     for step in range(len(logs) - 1, 0, -1):
         path[step - 1] = path[step] if stayed[step, path[step]] else leaders[step]

@@ -8,7 +8,7 @@ import numpy as np
 from ulimi.common.arrays import Floats
 
 _BATCH_ROWS = 4096
-_MOST_ERROR = 0.3
+_MOST_ERROR = 0.3  # of a mean's squared distance from the centre
 _MOST_SHARE = 3.0  # times the median class: the most that one class weighs in the covariance
 
 
@@ -97,10 +97,10 @@ def even_out(directions: Floats, means: Floats, errors: Floats) -> Floats:
     A mean's own error, whose expected square is in `errors`, also drags the centre toward it and so away from
     that class's new rows. It is believed to be at most a part of the mean's whole distance.
     """
-    reach, classes = np.diagonal(project(means, directions)), len(means)
-    errors = np.minimum(errors, _MOST_ERROR * (reach * classes / (classes - 1)) ** 2)
+    distances, classes = np.diagonal(project(means, directions)), len(means)
+    errors = np.minimum(errors, _MOST_ERROR * (distances * classes / (classes - 1)) ** 2)
     return np.column_stack(
-        [directions[:, :-1], directions[:, -1] + (errors - errors.mean()) / classes / (reach + 1e-9)]
+        [directions[:, :-1], directions[:, -1] + (errors - errors.mean()) / classes / (distances + 1e-9)]
     )
 
 

@@ -23,7 +23,7 @@ Frames = Annotated[
 @dataclass(frozen=True)
 class Scores:
     opinions: Floats
-    """(trials, opinions, languages). Each is like a log-likelihood: only differences between languages count."""
+    """(trials, scores, languages). Each is like a log-likelihood: only differences between languages count."""
     rejection_features: Floats
     """(trials, features, languages): how well each language fits by itself, for telling unknown languages."""
 

@@ -37,7 +37,7 @@ def fit_bigrams(
 
 
 class BigramScorer(AverageScorer):
-    """An opinion from each tokenizer, and one from the acoustic models if there are any."""
+    """A score from each tokenizer, and one from the acoustic models if there are any."""
 
     def __init__(self, tokenizers: list[Tokenize], bigrams: Floats, acoustic: MixtureScorer | None = None) -> None:
         self._tokenizers, self._bigrams, self._acoustic = tokenizers, bigrams, acoustic
@@ -57,7 +57,7 @@ class Tokenizer(MixtureSystem):
     tokenizers: int = Field(1, ge=1, le=32)
     """Each is the GMM of one language, those with the most speech first. A corpus may have fewer."""
     acoustic: bool = False
-    """Whether the GMMs' own likelihoods are an opinion too."""
+    """Whether the GMMs' own likelihoods are a score too."""
     interpolation: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = ngram.THESIS_WEIGHTS
 
     def fit(self, data: TrainingData) -> Arrays:

@@ -21,7 +21,7 @@ from ulimi.systems.examples import TrainingExample
 _POOL = 3  # windows of one speaker that stand in for a long recording
 
 
-def taught(recipe: Recipe, data: TrainingData) -> TrainingData:
+def training_part(recipe: Recipe, data: TrainingData) -> TrainingData:
     """The part of `data` that the systems learn from."""
     return data if recipe.excerpts else data.part(lambda example: not example.excerpt)
 
@@ -62,7 +62,7 @@ class Validation:
 
 def cross_validate(recipe: Recipe, data: TrainingData, indexes: Sequence[ClipIndex], device: str) -> Validation | None:
     """None where there is too little to hold anything out."""
-    everything, sample = taught(recipe, data), data.thinned(recipe.calibration_seconds)
+    everything, sample = training_part(recipe, data), data.thinned(recipe.calibration_seconds)
     kept = {example.window for example in sample.examples}
     thinned: Iterable[ClipIndex] = (replace(s, windows=tuple(p for p in s.windows if p in kept)) for s in indexes)
     assigned, lone = assign_folds([index for index in thinned if index.windows], recipe.folds, data.seed)
@@ -73,7 +73,7 @@ def cross_validate(recipe: Recipe, data: TrainingData, indexes: Sequence[ClipInd
     parts, windows = [], []
     folds = sorted(set(assigned.values()))
     for fold in track(folds, "Cross-validating", len(folds)):
-        rest = taught(recipe, sample).part(lambda example: fold_of(example) != fold)  # noqa: B023
+        rest = training_part(recipe, sample).part(lambda example: fold_of(example) != fold)  # noqa: B023
         held = sample.part(lambda example: fold_of(example) == fold)  # noqa: B023
         parts.append(
             score_trials(Ensemble(recipe, fit_systems(recipe, replace(rest, whole=everything)), device), held, fold)

@@ -30,7 +30,7 @@ from ulimi.systems.data import Shard, TrainingData
 from ulimi.systems.encoder.system import EncoderSystem
 from ulimi.systems.examples import TrainingExample, load_features
 from ulimi.systems.sampling import training_examples
-from ulimi.training.cross_validation import cross_validate, fit_systems, taught
+from ulimi.training.cross_validation import cross_validate, fit_systems, training_part
 
 MAX_LANGUAGES = 1000
 _LEAST_SECONDS = 1.0
@@ -49,7 +49,7 @@ def pinned(recipe: Recipe) -> Recipe:
     return recipe.model_copy(update={"systems": tuple(system.pinned() for system in recipe.systems)})
 
 
-def _warm(streams: list[FeatureStream], shard: Shard) -> None:
+def _cache_features(streams: list[FeatureStream], shard: Shard) -> None:
     load_features(shard.examples, streams, shard.device)
 
 
@@ -66,9 +66,9 @@ def training_data(
     return TrainingData.of(examples, languages, executor, seed, device)
 
 
-def extract(recipe: Recipe, data: TrainingData) -> None:
+def extract_features(recipe: Recipe, data: TrainingData) -> None:
     """Every system's features, from one reading of the audio."""
-    work = functools.partial(_warm, list(dict.fromkeys(system.stream for system in recipe.systems)))
+    work = functools.partial(_cache_features, list(dict.fromkeys(system.stream for system in recipe.systems)))
     # Clip by clip, since a small corpus has too few shards to keep every core busy to the end.
     parts = [
         replace(shard, examples=tuple(examples))
@@ -111,10 +111,10 @@ def fit(
     languages = sorted({index.clip.language for index in indexes})
     data = training_data(recipe, indexes, languages, executor, seed, device)
     indexes = sorted(indexes, key=lambda index: index.key)
-    training_set = taught(recipe, data)
+    training_set = training_part(recipe, data)
     for system in recipe.systems:
         system.check(training_set)
-    extract(recipe, training_set)
+    extract_features(recipe, training_set)
     arrays = fit_systems(recipe, training_set)
     salt = cache.digest(seed, sorted(index.key for index in indexes))  # only a holder of all the audio could predict it
     summary = Summary(with_clips({label: LanguageData(name_of(label)) for label in languages}, indexes), salt, seed)
@@ -189,8 +189,10 @@ def add(
     with open_executor(jobs, device=old.device) as executor:
         indexes = index_clips(clips, old.recipe.speech, executor)
         spoken = _with_speech(indexes)
-        data = taught(old.recipe, training_data(old.recipe, spoken, [*known], executor, old.summary.seed, old.device))
-        extract(old.recipe, data)
+        data = training_part(
+            old.recipe, training_data(old.recipe, spoken, [*known], executor, old.summary.seed, old.device)
+        )
+        extract_features(old.recipe, data)
         for number, system in enumerate(systems):
             arrays |= nest(str(number), system.extend(unnest(str(number), arrays), data))
     arrays["seen"] = np.union1d(arrays["seen"], all_hashes(old.summary.salt, spoken))

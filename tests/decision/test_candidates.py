@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from ulimi.common.errors import UsageError
+from ulimi.decision.candidates import Candidates
+
+
+def test_a_stranger_is_unknown_before_renormalising():
+    known, logs = ["en", "fr", "sw"], np.log([0.02, 0.97, 0.01])
+    posterior = Candidates.choose(known, "Swahili, EN", None, False).posterior(logs, 5.0)
+    np.testing.assert_allclose(np.exp(posterior.logs), [2 / 3, 1 / 3])
+    closed = Candidates.choose(known, "sw,en", None, True).posterior(logs, 5.0)
+    assert posterior.known_log_odds < 0 < closed.known_log_odds
+
+
+def test_priors():
+    np.testing.assert_allclose(
+        np.exp(Candidates.choose(["en", "fr", "sw"], None, "en=0.6", False).log_priors), [0.6, 0.2, 0.2]
+    )
+    for languages, prior in [
+        ("xx", None),
+        ("", None),
+        ("fr", "en=0.5"),
+        (None, "en=1.5"),
+        (None, "en"),
+        (None, "en=nan"),
+    ]:
+        with pytest.raises(UsageError):
+            Candidates.choose(["en", "fr"], languages, prior, False)
