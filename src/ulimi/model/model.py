@@ -1,8 +1,9 @@
 """A trained recipe, and everything that it can be asked."""
 
 import functools
+import itertools
 import os
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from importlib import resources
 from pathlib import Path
@@ -33,7 +34,8 @@ from ulimi.inference.stream import Stream
 from ulimi.model import file as modelfile
 from ulimi.model.summary import Summary
 from ulimi.recipes import Recipe
-from ulimi.runtime.executor import Executor, open_executor
+from ulimi.runtime.executor import Executor, map_lazily, open_executor
+from ulimi.runtime.files import canonical_path
 
 
 class Model:
@@ -124,7 +126,7 @@ class Model:
         rate: int | None = None,
         *,
         track: Track = "default",
-        skip: Container[str] = (),
+        skip: Iterable[str] = (),
         jobs: int | None = None,
         scheduler: str | None = None,
         **options: Unpack[RecognitionKeywords],
@@ -132,16 +134,13 @@ class Model:
         """Results for files and folders as they come, in order, less the paths in `skip`. A bad file gets an error."""
         recognizer = self.recognizer(**options) if scheduler else self._ready(**options)  # workers fetch their own
         work = functools.partial(files.identify_or_report, recognizer, rate, track, Path.cwd())
-        done = set(skip) if isinstance(skip, Sequence | Iterator) else skip
-        listed = [sources] if isinstance(sources, str | os.PathLike) else sources
-        wanted = (each for each in expand_folders(listed) if not (isinstance(each, str) and each in done))
+        done, listed = set(map(canonical_path, skip)), [sources] if isinstance(sources, str | os.PathLike) else sources
 
-        def results() -> Iterator[Result]:
-            with open_executor(jobs, scheduler, self.device) as executor:
-                for found in executor.map(work, wanted):
-                    yield from found
+        def is_done(source: object) -> bool:
+            return bool(done) and isinstance(source, str | os.PathLike) and canonical_path(source) in done
 
-        return results()  # so that a wrong option fails here, not at the first result
+        wanted = itertools.filterfalse(is_done, expand_folders(listed))
+        return (result for found in map_lazily(work, wanted, jobs, scheduler, self.device) for result in found)
 
     def segment(
         self,
