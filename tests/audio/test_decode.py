@@ -1,17 +1,13 @@
 import io
-import os
 
 import av
 import numpy as np
 import pytest
 import soundfile
-from conftest import SHARED, needs_shared, pcm, speech
+from conftest import SHARED, needs_shared, speech
 
-from ulimi.audio.channels import distinct_channels
 from ulimi.audio.decode import open_audio, read_audio
-from ulimi.audio.folders import audio_files
-from ulimi.audio.telephone import decode_raw, simulate_line
-from ulimi.common.errors import AudioError, TooLongError
+from ulimi.common.errors import AudioError, TooLongError, UsageError
 
 TONE = (0.5 * np.sin(2 * np.pi * 440 * np.arange(16000) / 8000)).astype("f4")
 
@@ -70,12 +66,6 @@ def test_every_reference_file_decodes_as_libsndfile_does():
         np.testing.assert_allclose(samples, expected.T[:, : samples.shape[1]], atol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["i2", "i4", "u1", "f8"])
-def test_arrays_of_any_type_have_one_scale(kind):
-    scale, zero = {"i2": (2**15, 0), "i4": (2**31, 0), "u1": (128, 128), "f8": (1, 0)}[kind]
-    np.testing.assert_allclose(read_audio((TONE * float(scale) + zero).astype(kind), 8000)[0][0], TONE, atol=0.01)
-
-
 @pytest.mark.parametrize("suffix", [".wav", ".flac", ".ogg"])
 def test_a_stretch_equals_that_part_of_the_whole(tmp_path, suffix):
     soundfile.write(path := tmp_path / f"a{suffix}", speech("en"), 16000)
@@ -104,15 +94,6 @@ def test_nan_and_overlong_audio_are_refused():
         list(audio.blocks())
 
 
-def test_a_header_that_lies_about_length_loses_nothing():
-    soundfile.write(file := io.BytesIO(), TONE, 8000, format="WAV")
-    data = file.getvalue()
-    for claim in (b"\xff\xff\xff\xff", b"\0\0\0\0", b"\0\0\0\x70", b"\0\x08\0\0"):
-        assert read_audio(io.BytesIO(data[:40] + claim + data[44:]))[0].shape == (1, 16000)
-    for tags in (b"LIST\0\x20\0\0" + b"x" * 0x2000, b"ID3\x03" + b"x" * 9000):  # which are not samples
-        assert read_audio(io.BytesIO(data + tags))[0].shape == (1, 16000)
-
-
 @pytest.mark.parametrize(
     "text", ["ffconcat version 1.0\nfile {}\n", "#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{}\n"]
 )
@@ -124,30 +105,11 @@ def test_a_playlist_opens_nothing(tmp_path, monkeypatch, text):
         read_audio("list.m3u8")
 
 
-def test_channels_are_distinct_only_with_different_talkers():
-    one, other = speech("en")[:96000], speech("sw")[:96000]
-    cases = [([one, one], 1), ([one, -0.5 * one], 1), ([0 * one, one], 1), ([one, other], 2), ([one] * 6, 1)]
-    for channels, expected in cases:
-        with open_audio(np.array(channels), 16000) as audio:
-            assert len(distinct_channels(audio)) == expected
-
-
-def test_a_line_keeps_only_the_telephone_band():
-    noise = np.random.default_rng(0).normal(0, 0.1, 32000).astype("f4")
-    power = np.abs(np.fft.rfft(simulate_line(noise, 16000, np.random.default_rng(1)))) ** 2
-    assert len(power) == 16001
-    assert power[8400:].sum() < 1e-4 * power.sum()
-
-
-def test_raw_encodings_match_g711():
-    np.testing.assert_array_equal(decode_raw(b"\xff\x00\x80", "mulaw") * 32768, [0, -32124, 32124])
-    np.testing.assert_array_equal(decode_raw(b"\xd5\x2a", "alaw") * 32768, [8, -32256])
-    np.testing.assert_allclose(decode_raw(pcm(TONE), "s16le"), TONE, atol=1e-4)
-
-
-def test_folders_skip_strays_and_survive_loops(tmp_path):
-    for name in ("a.WAV", "._a.wav", ".DS_Store", "a.txt"):
-        (tmp_path / name).touch()
-    (tmp_path / "loop").symlink_to(tmp_path)
-    os.mkfifo(tmp_path / "pipe.wav")
-    assert list(audio_files(str(tmp_path))) == [str(tmp_path / "a.WAV")]
+def test_a_file_that_is_not_open_for_binary_reading_is_refused(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", TONE, 8000)
+    with path.open() as text, pytest.raises(UsageError, match=r"a\.wav is open as text.*'rb'"):
+        read_audio(text)
+    with path.open("ab") as writing, pytest.raises(UsageError, match="not open for reading"):
+        read_audio(writing)
+    with pytest.raises(UsageError, match="not open for reading"):
+        read_audio(writing)

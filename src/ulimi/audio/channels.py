@@ -64,7 +64,9 @@ class TalkerSplitter:
         if self._layout.dialogue:
             return frame[[max(self._layout.speech_channels(peaks), key=lambda channel: peaks[channel])]]
         if len(self.distinct) < self.signals and peaks.max() > _AUDIBLE_DB:
-            self.distinct = _add_distinct(self.distinct, list(range(self.signals)), levels)
+            # A far quieter copy is taken for the echo on the line of someone who has yet to speak.
+            echoes = np.flatnonzero(peaks < peaks.max() - _CROSS_TALK_DB).tolist()
+            self.distinct = sorted({*_add_distinct(self.distinct, list(range(self.signals)), levels), *echoes})
         recent = levels[:, -_ECHO_FRAMES:].max(axis=1)
         is_own = np.isin(range(self.signals), self.distinct) & (recent > recent.max() - _CROSS_TALK_DB)
         return frame * is_own[:, None]

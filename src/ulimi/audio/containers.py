@@ -40,7 +40,7 @@ def open_container(file: Any, opening: bytes, raw: RawFormat | None, options: di
     if has_header(opening):
         options = options | _NO_CODEC_PROBE
     elif raw:
-        demuxer, options = raw.demuxer, options | {"sample_rate": str(raw.rate)}
+        demuxer, options = raw.demuxer, options | {"sample_rate": str(raw.rate), "ch_layout": f"{raw.channels}C"}
     options = _OPTIONS | options | {"format_whitelist": demuxer or ",".join(DEMUXERS)}
     return av.open(file, "r", format=demuxer, container_options=options, **_ANY_TAGS)
 

@@ -14,7 +14,7 @@ from av.container import InputContainer
 
 from ulimi.audio.containers import LONG_PROBE, UNLISTED_TRACKS, PacketDecoder, demuxer_name, open_container
 from ulimi.audio.formats import HEADER_BYTES, HEADERLESS
-from ulimi.audio.headers import WAV_OPENINGS, WavLength, wav_length
+from ulimi.audio.headers import WAV_OPENINGS, Patch, wav_length
 from ulimi.audio.ogg import OGG_PAGE, number_links
 from ulimi.audio.timestamps import MIN_GAP_SECONDS, TrackClock, frame_seconds
 from ulimi.common.errors import AudioError
@@ -51,10 +51,11 @@ def _index_of(file: IO[bytes]) -> FileIndex:
     return _shared_index(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-class _ByteRange:
+class ByteRange:
     """Part of a file, with a position of its own, so that several containers can be open on one file."""
 
-    def __init__(self, file: IO[bytes], start: int, end: int) -> None:
+    def __init__(self, file: IO[bytes], start: int, end: int, patch: Patch | None = None) -> None:
+        self._patch = patch
         self._file, self._start, self._size, self._position = file, start, end - start, 0
 
     def read(self, size: int) -> bytes:
@@ -62,6 +63,8 @@ class _ByteRange:
             return b""
         self._file.seek(self._start + self._position)
         data = self._file.read(min(size, self._size - self._position))
+        if self._patch:
+            data = self._patch.apply(data, self._start + self._position)
         self._position += len(data)
         return data
 
@@ -80,9 +83,9 @@ class MediaFile:
         self.file, self._suffix, self.index = file, suffix, _index_of(file)
         file.seek(0)
         self.opening = file.read(HEADER_BYTES)
-        self._options = {}
-        if self.opening.startswith(WAV_OPENINGS) and wav_length(file) is WavLength.UNKNOWN:
-            self._options["ignore_length"] = "1"
+        self.wav = wav_length(file) if self.opening.startswith(WAV_OPENINGS) else None
+        self._repair = self.wav.repair if self.wav else None
+        self._options = {"ignore_length": "1"} if self._repair else {}
         is_ogg = self.opening.startswith(OGG_PAGE)
         if is_ogg and not self.index.link_ends:
             self.index.link_ends = self._find_link_ends()
@@ -99,7 +102,7 @@ class MediaFile:
 
     def open(self, link: int = 0) -> InputContainer:
         try:
-            part = _ByteRange(self.file, *self._bounds[link : link + 2])
+            part = ByteRange(self.file, self._bounds[link], self._bounds[link + 1], self._repair)
             container = open_container(part, self.opening, HEADERLESS.get(self._suffix), self._options)
         except (av.FFmpegError, OSError) as error:
             if self._suffix in _LIST_SUFFIXES:

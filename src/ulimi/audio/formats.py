@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 
 class RawFormat(NamedTuple):
-    """How to read mono audio that has no header."""
+    """How to read audio that has no header."""
 
     demuxer: str
     rate: int
+    channels: int = 1
 
 
 HEADERLESS = {

@@ -5,7 +5,7 @@ from av.container import InputContainer
 
 from ulimi.audio.containers import demuxer_name
 from ulimi.audio.demux import MediaFile, TrackFrames
-from ulimi.audio.headers import WAV_OPENINGS, WavLength, mp3_is_truncated, wav_length
+from ulimi.audio.headers import mp3_is_truncated
 
 # The header states each track's length.
 _STATED = ("aiff", "ape", "au", "caf", "flac", "mov", "mxf", "nistsphere", "tta", "w64", "wav", "wv")
@@ -44,8 +44,8 @@ def is_longer_than(container: InputContainer, stream: av.AudioStream, seconds: f
 def is_truncated(media: MediaFile, frames: TrackFrames) -> bool:
     """Whether a file ends before its header says it does. Call once `frames` has been read to its end."""
     demuxer = demuxer_name(frames.container)
-    if demuxer == "wav" and media.opening.startswith(WAV_OPENINGS):
-        return wav_length(media.file) is WavLength.TRUNCATED
+    if demuxer == "wav" and media.wav:
+        return media.wav.truncated
     if demuxer == "mp3":
         return mp3_is_truncated(media.file)
     if demuxer in _SIZED and frames.last_packet_cut:

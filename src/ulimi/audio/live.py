@@ -11,10 +11,12 @@ from av.container import InputContainer
 
 from ulimi.audio.blocks import BlockBuilder
 from ulimi.audio.containers import PacketDecoder, check_track, choose_tracks, default_track, open_container
+from ulimi.audio.demux import ByteRange
 from ulimi.audio.formats import HEADER_BYTES, HEADERLESS, MATROSKA, RawFormat, has_header
+from ulimi.audio.headers import read_wav_header
 from ulimi.audio.ogg import OGG_PAGE, number_links
 from ulimi.audio.resample import PHONE_RATE
-from ulimi.audio.samples import as_float, check_rate
+from ulimi.audio.samples import as_float, check_channels, check_rate
 from ulimi.audio.surround import Layout
 from ulimi.audio.timestamps import TrackClock
 from ulimi.common.arrays import Floats
@@ -42,7 +44,7 @@ class _ChunkFile:
         self._chunks, self._rest = chunks, b""
 
     def read(self, size: int) -> bytes:
-        data = self._rest or next(self._chunks, b"")
+        data = self._rest or next(filter(None, self._chunks), b"")
         self._rest = data[size:]
         return data[:size]
 
@@ -52,7 +54,6 @@ def raw_format(suffix: str, rate: int | None, encoding: str | None) -> RawFormat
     if not (rate or encoding):
         return HEADERLESS.get(suffix)
     implied = HEADERLESS.get(suffix, RawFormat("s16le", PHONE_RATE))
-    check_rate(rate or implied.rate)
     return RawFormat(encoding or implied.demuxer, rate or implied.rate)
 
 
@@ -64,6 +65,13 @@ class PipeDecoder:
         self._pipe, self._track = pipe, track
         self._opening = pipe.read(HEADER_BYTES)
         self._raw = None if has_header(self._opening) else raw
+        if self._opening.startswith(b"RIFF") and not pipe.seekable():
+            # FFmpeg holds back the first 64 KiB of a 16-bit WAV, which is 4 s of a call, so read it as raw samples.
+            header, self._raw = read_wav_header(pipe)
+            self._opening = b"" if self._raw else self._opening + header
+        if self._raw:
+            check_rate(self._raw.rate)
+            check_channels(self._raw.channels)
         self._builders: dict[int, BlockBuilder] = {}
         self.tracks: list[int] = []
         """The chosen ones. Known from the first block on, like `track_count`."""
@@ -88,9 +96,8 @@ class PipeDecoder:
 
     def _links(self) -> Iterator[Any]:
         """File objects to decode one after another."""
-        if self._pipe.seekable() and not self._opening.startswith(OGG_PAGE):
-            self._pipe.seek(0)
-            yield self._pipe
+        if self._pipe.seekable() and has_header(self._opening) and not self._opening.startswith(OGG_PAGE):
+            yield ByteRange(self._pipe, 0, self._pipe.seek(0, io.SEEK_END))  # a format may keep its index at the end
             return
         chunks = itertools.chain([self._opening], iter(lambda: self._pipe.read1(_READ_BYTES), b""))
         if self._opening.startswith(OGG_PAGE):
