@@ -1,10 +1,5 @@
 """Whatever our own parsers are given, they answer or raise a UlimiError. For more: --hypothesis-profile=long."""
 
-import asyncio
-import contextlib
-import json
-from unittest import mock
-
 from conftest import speech
 from fuzz_helpers import answers_or_explains, mutated
 from hypothesis import example, given
@@ -14,10 +9,6 @@ import ulimi
 from ulimi.features.htk import read_config
 from ulimi.model import file as modelfile
 from ulimi.recipes import recipe_text
-from ulimi.server import audiosocket
-from ulimi.server.calls import CallRegistry
-from ulimi.server.config import Config
-from ulimi.server.sockets import read_twilio
 
 SHORT = speech("en")[:16000]
 VALUES = st.recursive(
@@ -64,25 +55,3 @@ def test_models_with_a_good_checksum_and_bad_content(model_file, tmp_path, data)
     modelfile.write(tmp_path / "m.ulimi", about, arrays)
     with answers_or_explains():
         assert ulimi.load(tmp_path / "m.ulimi").identify(SHORT, 16000).status != "error"
-
-
-@given(st.sampled_from(["start", "media", "stop"]), st.sampled_from(["callSid", "tracks", "payload", "track"]), VALUES)
-def test_twilio_messages(event, key, value):
-    for content in (value, {"callSid": "CA1", "payload": "AAAA", key: value}):
-        with contextlib.suppress(ulimi.UlimiError):
-            assert read_twilio(json.dumps({"event": event, event: content}), "inbound")[0] in (event, "other")
-
-
-@given(mutated(b"\x01\x00\x10" + bytes(range(16)) + b"\x03\x00\x015" + b"\x10\x00\x04abcd\x12\x00\x02ab\x00\x00\x00"))
-def test_audiosocket_packets(model, content):
-    async def converse():
-        calls, reader = CallRegistry(model, Config()), asyncio.StreamReader()
-        writer = mock.Mock(**{"get_extra_info.return_value": ("127.0.0.1", 1)})
-        reader.feed_data(content)
-        reader.feed_eof()
-        await audiosocket.answer(calls, reader, writer)
-        await calls.close()
-        writer.write.assert_called_with(b"\0\0\0")
-        assert not calls.open_ids
-
-    asyncio.run(converse())

@@ -1,42 +1,81 @@
 """The `serve` command."""
 
-from typing import Annotated
+import copy
+from collections.abc import Callable
+from typing import Annotated, get_args
 
 from typer import Option
 
 import ulimi
+from ulimi import server
 from ulimi.cli import options
+from ulimi.cli.defaults import given
+from ulimi.inference.options import RecognitionOptions
 from ulimi.inference.stopping import StoppingRule
+from ulimi.server.config import CALLS_PER_CORE, CORES_PER_WORKER, LogFormat, ServerConfig
 
 
+def _with_environment_variables(command: Callable[..., None]) -> Callable[..., None]:
+    """Let ULIMI_<OPTION> give each option. The options are copied, since other commands share some of them."""
+    for name, annotation in command.__annotations__.items():
+        if name != "return":
+            kind, option = map(copy.copy, get_args(annotation))
+            option.envvar = [f"ULIMI_{name.upper()}", *filter(None, [option.envvar])]
+            option.show_envvar = False
+            command.__annotations__[name] = Annotated[kind, option]
+    return command
+
+
+@_with_environment_variables
 def serve(
     model: options.ModelFile = None,
-    host: Annotated[str, Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, metavar="N")] = 8000,
-    token: Annotated[str | None, Option(envvar="ULIMI_TOKEN", help="Clients send it as a bearer token.")] = None,
+    host: Annotated[str, Option(help="Any address but loopback needs a token.")] = ServerConfig.host,
+    port: Annotated[int, Option(metavar="PORT", help="For HTTP and WebSockets.")] = ServerConfig.port,
+    token: Annotated[str | None, Option(help="Clients send it as a bearer token, or as a password.")] = None,
     allow_host: Annotated[list[str] | None, Option(metavar="NAME", help="A name that a proxy serves this by.")] = None,
-    audiosocket: Annotated[int | None, Option(min=0, max=65535, metavar="PORT", help="For Asterisk.")] = None,
+    audiosocket: Annotated[int | None, Option(metavar="PORT", help="For Asterisk.")] = None,
     allow_peer: Annotated[list[str] | None, Option(metavar="CIDR", help="Who may connect to AudioSocket.")] = None,
     twilio_url: Annotated[str | None, Option(metavar="URL", help="The wss:// address that Twilio is given.")] = None,
-    twilio_token: Annotated[str | None, Option(envvar="TWILIO_AUTH_TOKEN", help="Checks Twilio's signature.")] = None,
+    twilio_token: Annotated[
+        str | None, Option(envvar="TWILIO_AUTH_TOKEN", help="Checks Twilio's signature. Or set TWILIO_AUTH_TOKEN.")
+    ] = None,
     webhook: Annotated[str | None, Option(metavar="URL", help="POST each call's final verdict here.")] = None,
+    store: Annotated[
+        str | None,
+        Option(metavar="FILE|URL", help="Keep verdicts in a file, or at redis://HOST for several machines to share."),
+    ] = None,
     languages: options.Languages = None,
     prior: options.Prior = None,
-    closed_set: options.ClosedSet = False,
+    closed_set: options.ClosedSet = RecognitionOptions.closed_set,
+    min_probability: options.MinProbability = RecognitionOptions.min_probability,
+    effort: options.Effort = RecognitionOptions.effort,
     target: options.Target = StoppingRule.target,
     max_speech: options.MaxSpeech = StoppingRule.max_speech,
+    max_silence: options.MaxSilence = StoppingRule.max_silence,
     deadline: options.Deadline = StoppingRule.deadline,
-    max_streams: Annotated[int | None, Option(min=1, help="Open calls.  [default: 32 for each core]")] = None,
-    max_upload_mb: Annotated[float, Option(min=0.001)] = 200.0,
-    max_audio_seconds: Annotated[float, Option(min=1, help="Of one upload or one call.")] = 4 * 3600.0,
+    max_streams: Annotated[
+        int | None, Option(metavar="N", help=f"Open calls.  [default: {CALLS_PER_CORE} for each core]")
+    ] = None,
+    max_upload_mb: Annotated[float, Option(help="Of one upload.")] = ServerConfig.max_upload_mb,
+    max_audio_seconds: Annotated[float, Option(help="Of one upload or one call.")] = ServerConfig.max_audio_seconds,
     idle_seconds: Annotated[
-        float, Option(min=0.1, help="A client that sends nothing for this long is dropped.")
-    ] = 15.0,
+        float, Option(help="A client that sends nothing for this long is dropped.")
+    ] = ServerConfig.idle_seconds,
+    drain_seconds: Annotated[
+        float, Option(help="After SIGTERM, open calls have this long before they get their verdicts so far.")
+    ] = ServerConfig.drain_seconds,
+    log_format: Annotated[
+        LogFormat, Option(case_sensitive=False, help="Of the line for each call and request.")
+    ] = ServerConfig.log_format,
+    workers: Annotated[
+        int | None, Option(metavar="N", help=f"Processes.  [default: one for every {CORES_PER_WORKER} cores]")
+    ] = None,
     jobs: options.Jobs = None,
-    device: options.Device = "cpu",
+    device: options.Device = None,
 ) -> None:
-    """Serve HTTP, WebSocket, Twilio and Asterisk, and a web page."""
-    given = {name: value for name, value in locals().items() if value is not None and name not in ("model", "device")}
-    from ulimi.server import run
+    """Serve uploads, live calls and a web page.
 
-    run(ulimi.load(model, device=device), **given | {"prior": ",".join(prior or [])})
+    Each option can also come from the environment, as ULIMI_LANGUAGES=fr,sw or ULIMI_MAX_SILENCE=2.
+    """
+    chosen = {name: value for name, value in locals().items() if name not in ("model", "device", "workers")}
+    server.run(ulimi.load(model, **given(device=device, effort=effort)), workers=workers, **given(**chosen))

@@ -1,58 +1,133 @@
-"""The server's settings. Those that would leave it open to strangers are refused."""
+"""The server's settings and their defaults. Those that would leave it open to other machines are refused."""
 
 import ipaddress
-from typing import Self
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, Self, get_args
 
-from pydantic import Field, IPvAnyNetwork, model_validator
-
-from ulimi.common.settings import Settings
+from ulimi.common.errors import UsageError
+from ulimi.inference.options import RecognitionOptions
 from ulimi.inference.stopping import StoppingRule
-from ulimi.runtime.executor import core_count
 
-STREAMS_FOR_EACH_CORE, UPLOADS_FOR_EACH_CORE = 32, 4
-KEPT_VERDICTS, KEPT_SECONDS = 10_000, 3600.0
+LogFormat = Literal["text", "json"]
+CALLS_PER_CORE = 32
+UPLOADS_PER_CORE = 4
+CORES_PER_WORKER = 4
+"""The command's default. A process's threads share one interpreter lock, and each process holds its own encoders."""
+REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
+_MAX_PORT = 65535
+_POSITIVE = ("max_streams", "max_upload_mb", "max_audio_seconds", "idle_seconds", "drain_seconds", "jobs", "workers")
 
 
-def address_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def ip_address_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    """None for any name but localhost."""
     try:
         return ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)
     except ValueError:
         return None
 
 
-class Config(Settings):
+def _split_at_commas(values: str | Iterable[object]) -> list[str]:
+    joined = values if isinstance(values, str) else ",".join(map(str, values))
+    return [part.strip() for part in joined.split(",") if part.strip()]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerConfig:
+    """`ulimi serve --help` describes each field."""
+
     host: str = "127.0.0.1"
     port: int = 8000
-    token: str = ""
-    allow_host: tuple[str, ...] = ()
+    token: str = field(default="", repr=False)
+    allow_host: Sequence[str] = ()
     audiosocket: int | None = None
-    allow_peer: tuple[IPvAnyNetwork, ...] = ()
-    twilio_url: str | None = Field(None, pattern=r"^wss?://[^/]+/")
-    twilio_token: str = ""
-    webhook: str | None = Field(None, pattern=r"^https?://[^/\s]+\S*$")
-    languages: str | None = None
-    prior: str | None = None
-    closed_set: bool = False
-    target: float = StoppingRule.target
-    max_speech: float = StoppingRule.max_speech
-    deadline: float = StoppingRule.deadline
+    allow_peer: Sequence[str] = ()
+    twilio_url: str | None = None
+    twilio_token: str = field(default="", repr=False)
+    webhook: str | None = field(default=None, repr=False)
+    store: str | None = field(default=None, repr=False)
+    recognition: RecognitionOptions = field(default_factory=RecognitionOptions)
+    stopping: StoppingRule = field(default_factory=StoppingRule)
     max_streams: int | None = None
     max_upload_mb: float = 200.0
     max_audio_seconds: float = 4 * 3600.0
     idle_seconds: float = 15.0
-    jobs: int = Field(default_factory=core_count, ge=1)
+    drain_seconds: float = 20.0
+    log_format: LogFormat = "text"
+    jobs: int | None = None
+    workers: int | None = 1
+    """None is one for every `CORES_PER_WORKER` cores."""
+
+    @classmethod
+    def from_options(cls, **options: Any) -> Self:
+        """From flat keywords, among which are the fields of `RecognitionOptions` and `StoppingRule`."""
+
+        def take(kind: Any) -> dict[str, Any]:
+            return {each.name: options.pop(each.name) for each in fields(kind) if each.name in options}
+
+        recognition, stopping = RecognitionOptions(**take(RecognitionOptions)), StoppingRule(**take(StoppingRule))
+        config = cls(recognition=recognition, stopping=stopping, **take(cls))
+        if options:
+            raise UsageError(f"serve has no option {min(options)!r}. See: ulimi serve --help")
+        return config
+
+    def __post_init__(self) -> None:
+        self._check_values()
+        self._check_exposure()
 
     @property
     def loopback(self) -> bool:
-        address = address_of(self.host)
+        address = ip_address_of(self.host)
         return address is not None and address.is_loopback
 
-    @model_validator(mode="after")
-    def _safe(self) -> Self:
+    @property
+    def host_names(self) -> list[str]:
+        return [name.lower() for name in _split_at_commas(self.allow_host)]
+
+    @property
+    def peer_networks(self) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
+        return [ipaddress.ip_network(peer) for peer in _split_at_commas(self.allow_peer)]
+
+    @property
+    def cores(self) -> int:
+        from ulimi.runtime.executor import core_count  # slow to import, and `ulimi --help` reads this module
+
+        return self.jobs or core_count()
+
+    @property
+    def processes(self) -> int:
+        return self.workers or math.ceil(self.cores / CORES_PER_WORKER)
+
+    @property
+    def cores_per_process(self) -> int:
+        return math.ceil(self.cores / self.processes)
+
+    def _check_values(self) -> None:
+        for name in _POSITIVE:
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise UsageError(f"{name} is {value}. Give a number above 0")
+        for port in (self.port, self.audiosocket or 0):
+            if not 0 <= port <= _MAX_PORT:
+                raise UsageError(f"there is no port {port}. Give one from 0 to {_MAX_PORT}")
+        if self.log_format not in get_args(LogFormat):
+            raise UsageError(f"the log format {self.log_format!r:.40} is not known. Give text or json")
+        if self.twilio_url and not re.match(r"wss?://[^/]+/", self.twilio_url):
+            raise UsageError("--twilio-url is not a WebSocket address. Write it as wss://calls.example.org/v1/twilio")
+        if self.webhook and not re.fullmatch(r"https?://[^/\s]+\S*", self.webhook):
+            raise UsageError("--webhook is not a web address. Write it as https://app.example.org/verdicts")
+        if "://" in (store := str(self.store)) and not store.startswith(REDIS_SCHEMES):
+            raise UsageError("--store is neither Redis nor a file. Write it as redis://host:6379/0, or give a path")
+        try:
+            _ = self.peer_networks
+        except ValueError as error:
+            raise UsageError(f"--allow-peer: {error}. Write it as 192.0.2.7 or 192.0.2.0/24") from None
+
+    def _check_exposure(self) -> None:
         if not self.token and (not self.loopback or self.allow_host or self.twilio_url):
-            raise ValueError("other machines could reach this server. Set a token with ULIMI_TOKEN or --token")
-        if not self.loopback and self.audiosocket is not None and not self.allow_peer:
-            raise ValueError("AudioSocket has no authentication. Name Asterisk's address with --allow-peer")
+            raise UsageError("other machines could reach this server. Set a token with ULIMI_TOKEN or --token")
+        if not self.loopback and self.audiosocket is not None and not self.peer_networks:
+            raise UsageError("AudioSocket has no authentication. Name Asterisk's address with --allow-peer")
         if self.twilio_url and not self.twilio_token:
-            raise ValueError("Twilio's signature cannot be checked. Set TWILIO_AUTH_TOKEN")
-        return self
+            raise UsageError("Twilio's signature cannot be checked. Set TWILIO_AUTH_TOKEN")

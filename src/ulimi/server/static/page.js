@@ -1,135 +1,95 @@
-// Sends a file or the microphone to the server, and shows its answers. Labels are only ever set as text.
-import { clearTimeline, colourOf, showTimeline } from "./timeline.js";
+// The page's controls. One task runs at a time: starting another aborts it, so an old answer never replaces a new one.
+import { openStream, request } from "./api.js";
+import { setLanguages } from "./labels.js";
+import { record } from "./microphone.js";
+import { showMessage, showResult } from "./result.js";
+import { clearTimeline, decode, showTimeline } from "./timeline.js";
 
-const BARS = 5, MOST_RECORDED_SECONDS = 600;
 const element = (id) => document.getElementById(id);
-const names = new Map();
-const nameOf = (language) => names.get(language) ?? language ?? "Unknown";
-let stopListening, latest = 0;
+let task = new AbortController();
+let recording; // an AbortController, from the click on Speak until the microphone is told to stop
+let lastFile;
 
-function say(verdict, detail = "") {
-  element("verdict").textContent = verdict;
-  element("detail").textContent = detail;
-}
-
-function query(more = {}) {
-  const languages = element("languages").value.trim();
-  return new URLSearchParams({ ...more, ...(languages && { languages }) });
-}
-
-async function ask(path, body) {
-  const token = element("token").value;
-  const response = await fetch(path, { method: body ? "POST" : "GET", body, headers: token ? { Authorization: `Bearer ${token}` } : {} });
-  if (response.status === 401) {
-    element("token-field").hidden = false;
-    throw new Error("Enter this server's token.");
-  }
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.message);
-  return answer;
-}
-
-async function loadNames() {
-  for (const { language, name } of await ask("v1/languages")) names.set(language, name);
-}
-
-function headline(result) {
-  return { ok: result.name, unknown: "None of the languages", no_speech: "No speech", error: "Error" }[result.status];
-}
-
-function show(result) {
-  const sides = result.channels?.map((side) => `Channel ${side.channel}: ${headline(side)}`).join(". ");
-  const mixed = result.mixed && Object.keys(result.mixed).map(nameOf).join(" and ");
-  const speech = `${result.speech_seconds?.toFixed(1)} s of speech${result.final === false ? " so far" : ""}`;
-  say(sides ?? mixed ?? headline(result), result.mixed ? speech : result.message ?? speech);
-  const best = Object.entries(result.probabilities ?? {}).sort((a, b) => b[1] - a[1]).slice(0, BARS);
-  const bars = element("bars");
-  while (bars.children.length > best.length) bars.lastChild.remove();
-  best.forEach(([language, probability], n) => {
-    const row = bars.children[n] ?? bars.appendChild(Object.assign(document.createElement("div"), { className: "bar" }));
-    if (!row.children.length) row.append(...["span", "i", "span"].map((tag) => document.createElement(tag)));
-    const [name, bar, figure] = row.children;
-    name.textContent = nameOf(language);
-    figure.textContent = `${Math.round(100 * probability)}%`;
-    Object.assign(bar.style, { width: `${100 * probability}%`, background: colourOf(language) });
-  });
-}
-
-async function analyse(file) {
-  const turn = ++latest, form = new FormData();
-  form.append("file", file);
+async function start(action) {
+  task.abort();
+  const { signal } = (task = new AbortController());
   clearTimeline();
-  say("Listening…", file.name);
-  const result = await ask(`v1/identify?${query()}`, form);
-  if (turn === latest) show(result);
-  const decoded = new OfflineAudioContext(1, 1, 16000).decodeAudioData(await file.arrayBuffer()).catch(() => null);
-  const timeline = [await decoded, await ask(`v1/segment?${query()}`, form)];
-  if (turn === latest) showTimeline(...timeline, nameOf);
-}
-
-function wavFile(chunks, rate) {
-  const size = chunks.reduce((total, chunk) => total + chunk.byteLength, 0);
-  const format = new Uint32Array([16, 0x10001, rate, 2 * rate, 0x100002]); // 16-bit mono PCM
-  const parts = ["RIFF", Uint32Array.of(36 + size), "WAVEfmt ", format, "data", Uint32Array.of(size), ...chunks];
-  return new File(parts, "microphone.wav");
-}
-
-async function listen() {
-  if (!navigator.mediaDevices) throw new Error("Browsers give the microphone only to localhost and HTTPS pages.");
-  const media = await navigator.mediaDevices.getUserMedia({ audio: { noiseSuppression: false, echoCancellation: false } });
-  const context = new AudioContext(), rate = context.sampleRate, chunks = [];
-  await context.audioWorklet.addModule("static/microphone.js");
-  const address = new URL(`v1/stream?${query({ rate, follow: true })}`, location.href.replace(/^http/, "ws"));
-  const token = [...new TextEncoder().encode(element("token").value)].map((byte) => byte.toString(16).padStart(2, "0"));
-  const socket = new WebSocket(address, ["ulimi", `token.${token.join("")}`]);
-  const tap = new AudioWorkletNode(context, "tap", { channelCount: 1, channelCountMode: "explicit" });
-  let failed = false;
-  tap.port.onmessage = ({ data }) => {
-    chunks.push(Int16Array.from(data, (sample) => 32767 * Math.max(-1, Math.min(1, sample))));
-    if (socket.readyState === WebSocket.OPEN) socket.send(chunks.at(-1));
-    if (chunks.length > 10 * MOST_RECORDED_SECONDS) socket.close();
-  };
-  socket.onopen = () => context.createMediaStreamSource(media).connect(tap);
-  socket.onmessage = ({ data }) => {
-    const verdict = JSON.parse(data);
-    failed = verdict.status === "error";
-    show(verdict);
-  };
-  socket.onclose = () => {
-    media.getTracks().forEach((track) => track.stop());
-    context.close();
-    setListening(undefined);
-    if (!failed && chunks.length) attempt(() => analyse(wavFile(chunks, rate)));
-    else if (!failed) say("Error", "The server did not take the call. Try again.");
-  };
-  latest++;
-  clearTimeline();
-  element("bars").replaceChildren();
-  say("Listening…", "Speak for a few seconds.");
-  setListening(() => socket.close());
-}
-
-function setListening(stop) {
-  stopListening = stop;
-  element("microphone").textContent = stop ? "Stop" : "Speak";
-  element("microphone").classList.toggle("on", Boolean(stop));
-}
-
-async function attempt(action) {
   try {
-    if (!names.size) await loadNames();
-    await action?.();
+    await action(signal);
   } catch (error) {
-    show({ status: "error", message: error.message });
+    if (!signal.aborted) showMessage("Error", error.message);
   }
 }
 
-element("microphone").onclick = () => (stopListening ? stopListening() : attempt(listen));
-element("file").onchange = ({ target: { files: [file] } }) => file && attempt(() => analyse(file));
+async function loadLanguages(signal) {
+  setLanguages(await request("v1/languages", signal));
+}
+
+async function analyse(file, signal) {
+  lastFile = file;
+  showMessage("Working…", file.name);
+  await loadLanguages(signal);
+  const result = await request("v1/identify", signal, file);
+  signal.throwIfAborted();
+  showResult(result);
+  const [buffer, segments] = await Promise.all([decode(file), request("v1/segment", signal, file)]);
+  signal.throwIfAborted();
+  showTimeline(buffer, segments);
+}
+
+function setRecording(controller) {
+  recording = controller;
+  element("microphone").textContent = controller ? "Stop" : "Speak";
+  element("microphone").classList.toggle("on", Boolean(controller));
+}
+
+async function speak(signal) {
+  const own = new AbortController();
+  setRecording(own);
+  own.signal.addEventListener("abort", () => recording === own && setRecording(undefined));
+  signal.addEventListener("abort", () => own.abort());
+  showMessage("Listening…", "Speak for a few seconds.");
+  let failure, file;
+  const onEnd = (error) => {
+    failure = error;
+    own.abort();
+  };
+  try {
+    await loadLanguages(signal);
+    if (!own.signal.aborted) file = await record(own.signal, (rate) => openStream(rate, own.signal, showResult, onEnd));
+  } finally {
+    own.abort();
+  }
+  if (failure) throw failure;
+  signal.throwIfAborted();
+  if (file) await analyse(file, signal);
+  else showMessage("", "Nothing was recorded. Press Speak, and then Stop when you have spoken.");
+}
+
+const startFile = (file) => start((signal) => analyse(file, signal));
+
+// The languages or the token have changed, so the answer on show is out of date.
+function restart() {
+  if (recording) start(speak);
+  else if (lastFile) startFile(lastFile);
+  else start((signal) => loadLanguages(signal).then(() => showMessage("")));
+}
+
+element("microphone").onclick = ({ detail: clicks }) => {
+  if (clicks > 1) return; // a double click means one click
+  if (recording) recording.abort();
+  else start(speak);
+};
+element("file").onchange = ({ target }) => {
+  const [file] = target.files;
+  target.value = ""; // or choosing the same file again would be no change
+  if (file) startFile(file);
+};
+element("languages").onchange = element("token").onchange = restart;
 document.ondragover = document.ondragleave = document.ondrop = (event) => {
   event.preventDefault();
   element("drop").classList.toggle("over", event.type === "dragover");
   const [file] = event.type === "drop" ? event.dataTransfer.files : [];
-  if (file) attempt(() => analyse(file));
+  if (file) startFile(file);
 };
-attempt();
+restart();

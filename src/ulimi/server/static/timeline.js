@@ -1,43 +1,53 @@
-// The waveform, the languages over it, and playing from a click.
-const COLOURS = ["#1f6f8b", "#c2662f", "#3d8b52", "#8a4fa3", "#b03a5b", "#7a7420"];
-const [section, canvas, strip] = ["timeline", "waveform", "segments"].map((id) => document.getElementById(id));
-let shown, playing;
-const colours = new Map();
+// The waveform, a lane of languages for each side of the recording, and playing from a click.
+import { STATUS_LABELS, colourOf, create, nameOf, percent, sideOf } from "./labels.js";
 
-export function colourOf(language) {
-  if (language && !colours.has(language)) colours.set(language, COLOURS[colours.size % COLOURS.length]);
-  return colours.get(language) ?? "#7b8494";
-}
+const [section, canvas, lanes, playback] = ["timeline", "waveform", "segments", "playback"].map((id) => document.getElementById(id));
+const HOW_TO_PLAY = "Click the waveform or a language to play it; click again to stop.";
+const CANNOT_PLAY = "This browser cannot play the file's format, so there is no sound or waveform here. " +
+  "The languages are not affected. To play it, convert it to 16-bit WAV or MP3.";
+let shown, playing;
 
 export function clearTimeline() {
   playing?.source.stop();
-  colours.clear();
   section.hidden = true;
 }
 
-// `buffer` is null for a format that the browser cannot decode; the languages are still shown.
-export function showTimeline(buffer, segments, nameOf) {
-  const seconds = buffer?.duration ?? Math.max(1, ...segments.map((each) => each.end));
-  const sides = [...new Set(segments.map((each) => each.channel))].sort();
+// Null for a format that the browser cannot decode, as many telephone formats are.
+export async function decode(file) {
+  try {
+    return await new OfflineAudioContext(1, 1, 16000).decodeAudioData(await file.arrayBuffer());
+  } catch {
+    return null;
+  }
+}
+
+export function showTimeline(buffer, segments) {
+  const seconds = Math.max(buffer?.duration ?? 0, ...segments.map((each) => each.end));
   shown = { buffer, segments, seconds, peaks: buffer ? peaksOf(buffer) : [] };
-  strip.style.height = `${1.8 * sides.length}rem`;
-  strip.replaceChildren(...segments.map(({ start, end, language, probability, channel }) => {
-    const button = document.createElement("button");
-    button.textContent = nameOf(language);
-    button.title = `${nameOf(language)}, ${start.toFixed(1)} to ${end.toFixed(1)} s, ${Math.round(100 * probability)}%`;
-    Object.assign(button.style, {
-      left: `${100 * start / seconds}%`,
-      width: `${100 * (end - start) / seconds}%`,
-      top: `${1.8 * sides.indexOf(channel)}rem`,
-      background: colourOf(language),
-    });
-    button.onclick = () => play(start, end);
-    return button;
-  }));
-  section.hidden = false;
+  const sides = [...new Set(segments.map(sideOf))].sort();
+  lanes.replaceChildren(...sides.flatMap((side) => [
+    side && create("h3", {}, side),
+    create("div", { className: "lane" }, ...segments.filter((each) => sideOf(each) === side).map(buttonOf)),
+  ]));
+  playback.textContent = buffer ? HOW_TO_PLAY : CANNOT_PLAY;
+  canvas.hidden = !buffer;
+  section.hidden = !buffer && !segments.length;
   draw();
 }
 
+function buttonOf({ start, end, status, language, probability }) {
+  const label = language ? nameOf(language) : STATUS_LABELS[status];
+  const title = `${label}, ${start.toFixed(1)} to ${end.toFixed(1)} s${language ? `, ${percent(probability)}` : ""}`;
+  const button = create("button", { title, onclick: () => play(start, end) }, label);
+  Object.assign(button.style, {
+    left: `${100 * start / shown.seconds}%`,
+    width: `${100 * (end - start) / shown.seconds}%`,
+    background: colourOf(language),
+  });
+  return button;
+}
+
+// The largest amplitude in each column of the canvas, from 0 to 1.
 function peaksOf(buffer) {
   const peaks = new Float32Array(canvas.width);
   for (let channel = 0; channel < buffer.numberOfChannels; channel++) {
@@ -50,12 +60,17 @@ function peaksOf(buffer) {
   return peaks.map((peak) => peak / top);
 }
 
+// Grey where nobody speaks, and where the sides speak different languages at once.
+function colourAt(time) {
+  const spoken = new Set(shown.segments.filter(({ start, end }) => start <= time && time < end).map((each) => each.language));
+  return colourOf(spoken.size === 1 ? [...spoken][0] : null);
+}
+
 function draw() {
   const pen = canvas.getContext("2d"), { width, height } = canvas;
   pen.clearRect(0, 0, width, height);
   shown.peaks.forEach((peak, x) => {
-    const time = x * shown.seconds / width;
-    pen.fillStyle = colourOf(shown.segments.find(({ start, end }) => start <= time && time < end)?.language);
+    pen.fillStyle = colourAt(x * shown.seconds / width);
     pen.fillRect(x, (1 - peak) * height / 2, 1, Math.max(peak * height, 1));
   });
   if (!playing) return;

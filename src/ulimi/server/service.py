@@ -1,0 +1,121 @@
+"""What one server process holds, whatever the protocol, and whether it can take more work."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, get_args
+
+from ulimi.common.effort import Effort
+from ulimi.common.languages import code_of
+from ulimi.model.model import Model
+from ulimi.server.config import CALLS_PER_CORE, ServerConfig
+from ulimi.server.connections import IdleConnections, raise_descriptor_limit
+from ulimi.server.errors import UnavailableError
+from ulimi.server.logs import log_event
+from ulimi.server.metrics import Metrics
+from ulimi.server.state import EXIT_SECONDS, SharedState
+from ulimi.server.store import open_store
+from ulimi.server.webhook import Webhook
+
+Outcome = TypeVar("Outcome")
+MAX_QUEUE_SECONDS = 1.0
+"""A call's audio that waits longer than this for a thread means that the cores are full."""
+BUSY_SECONDS = 1.0
+"""How long after that the server takes no upload."""
+_CLOSING_SECONDS = 1.5  # of `EXIT_SECONDS`, left for the log and the interpreter
+
+
+class Service:
+    """The model, the threads that run it for calls, the verdict store and the webhook. `worker` counts from 0."""
+
+    def __init__(self, model: Model, config: ServerConfig, state: SharedState, worker: int = 0) -> None:
+        self.model, self.config, self.state = model, config, state
+        self.metrics = Metrics(state)
+        self.store = open_store(config.store)
+        self.idle = IdleConnections(config.idle_seconds, raise_descriptor_limit())
+        self.effort: Effort = config.recognition.effort or model.effort
+        self._webhook = Webhook(config.webhook, config.token, self.metrics) if config.webhook else None
+        self._threads = ThreadPoolExecutor(config.cores_per_process, "call")
+        self._worker, self._open_calls = worker, 0
+        self._max_calls = config.max_streams or CALLS_PER_CORE * config.cores
+        self._warm = False
+        self._last_late = -math.inf
+
+    @property
+    def efforts(self) -> tuple[Effort, ...]:
+        """Those that a request may ask for: the server's own, and lighter ones."""
+        lightest_first = get_args(Effort)
+        return lightest_first[: lightest_first.index(self.effort) + 1]
+
+    def warm_up(self) -> None:
+        """Fetch and open all that a request can need. Until this returns, work is refused."""
+        for effort in self.efforts:
+            self.model.warm_up(effort)
+        code_of("English")  # loads the table of language names
+        self._warm = True
+
+    def check_ready(self) -> None:
+        if self.state.draining:
+            raise UnavailableError("the server is draining before it stops. Try again shortly")
+        if not self._warm:
+            raise UnavailableError("the server is starting. Try again shortly")
+
+    @property
+    def calls_are_late(self) -> bool:
+        """Whether calls have just had to queue for the cores."""
+        return time.monotonic() - self._last_late < BUSY_SECONDS
+
+    @contextlib.contextmanager
+    def call_slot(self) -> Iterator[None]:
+        """Count one open call, or raise `UnavailableError` at once."""
+        self.check_ready()
+        if self.state.open_calls >= self._max_calls:
+            self.metrics.failures.labels("overloaded").inc()
+            raise UnavailableError("too many open calls. Try again shortly")
+        self._count_calls(1)
+        try:
+            yield
+        finally:
+            self._count_calls(-1)
+
+    async def run_for_call(self, protocol: str, work: Callable[[], Outcome]) -> Outcome:
+        """Run inference off the event loop."""
+        queued = time.monotonic()
+
+        def timed() -> Outcome:
+            if time.monotonic() - queued > MAX_QUEUE_SECONDS:
+                self._last_late = time.monotonic()
+            return work()
+
+        with self.metrics.work.labels(protocol).time():
+            return await asyncio.get_running_loop().run_in_executor(self._threads, timed)
+
+    async def publish(self, protocol: str, verdict: dict[str, Any], keep_seconds: float) -> None:
+        """Store a call's new verdict, and post it if it is final. A store that is down does not end the call."""
+        body = json.dumps(verdict)
+        try:
+            await self.store.save(verdict["id"], body, keep_seconds)
+        except UnavailableError as error:
+            self.metrics.failures.labels("store").inc()
+            log_event("verdict_not_stored", logging.WARNING, id=verdict["id"], cause=str(error))
+        if verdict["final"]:
+            self.state.note_final_verdict()
+            self.metrics.results.labels(protocol, verdict["status"]).inc()
+            if self._webhook:
+                self._webhook.post(verdict["id"], body)
+
+    async def close(self) -> None:
+        self.idle.close_all()
+        if self._webhook:
+            await self._webhook.close(self.state.seconds_to_deadline + EXIT_SECONDS - _CLOSING_SECONDS)
+        await self.store.close()
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _count_calls(self, change: int) -> None:
+        self._open_calls += change
+        self.state.set_open_calls(self._worker, self._open_calls)

@@ -1,0 +1,58 @@
+// Talks to the server, with the page's languages and token. Every error's message says what to do.
+const field = (id) => document.getElementById(id);
+const UNREACHABLE = "The server did not answer. Check that it is running, and try again.";
+
+function query(more = {}) {
+  const languages = field("languages").value.trim();
+  return new URLSearchParams({ ...more, ...(languages && { languages }) });
+}
+
+const tokenBytes = () => [...new TextEncoder().encode(field("token").value)];
+
+function sentence(message) {
+  return message[0].toUpperCase() + message.slice(1) + (/[.?]$/.test(message) ? "" : ".");
+}
+
+// A GET, or a POST of `file`.
+export async function request(path, signal, file) {
+  const token = String.fromCharCode(...tokenBytes()); // a header holds bytes
+  const options = { signal, headers: token ? { Authorization: `Bearer ${token}` } : {} };
+  if (file) {
+    Object.assign(options, { method: "POST", body: new FormData() });
+    options.body.append("file", file);
+  }
+  const response = await fetch(`${path}?${query()}`, options).catch(() => {
+    // A browser reports no status when the server refuses an upload before it has all been sent.
+    throw new Error(file ? `The upload did not get through. It may be too large, or have moved. ${UNREACHABLE}` : UNREACHABLE);
+  });
+  if (response.status === 401) {
+    field("token-field").hidden = false;
+    throw new Error(token ? "That token is wrong. Enter this server's token." : "Enter this server's token.");
+  }
+  const answer = await response.json().catch(() => null);
+  if (response.ok && answer) return answer;
+  const message = answer?.message ?? `the server, or a proxy before it, answered ${response.status}. Try again`;
+  throw new Error(file && message.startsWith(file.name) ? message : sentence(message));
+}
+
+// Opens a live stream, which lasts until `signal` aborts. Resolves to a function that sends samples.
+// `onEnd` is called when the server ends the stream, with an Error if something went wrong.
+export function openStream(rate, signal, onVerdict, onEnd) {
+  const address = new URL(`v1/stream?${query({ rate, follow: true })}`, location.href.replace(/^http/, "ws"));
+  const token = tokenBytes().map((byte) => byte.toString(16).padStart(2, "0")).join("");
+  const socket = new WebSocket(address, ["ulimi", `token.${token}`]);
+  let error = new Error("The server did not take the call. It may be busy or restarting: try again shortly.");
+  signal.addEventListener("abort", () => socket.close());
+  socket.onmessage = ({ data }) => {
+    const verdict = JSON.parse(data);
+    if (verdict.status === "error") error = new Error(sentence(verdict.message));
+    else if (!signal.aborted) onVerdict(verdict);
+  };
+  socket.onclose = () => signal.aborted || onEnd(error);
+  return new Promise((resolve) => {
+    socket.onopen = () => {
+      error = undefined;
+      resolve((samples) => socket.readyState === WebSocket.OPEN && socket.send(samples));
+    };
+  });
+}

@@ -1,0 +1,8 @@
+import pytest
+from server_helpers import serving
+
+
+@pytest.fixture(scope="module")
+def server(model):
+    with serving(model, max_upload_mb=2, max_audio_seconds=100) as client:
+        yield client

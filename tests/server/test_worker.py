@@ -1,0 +1,50 @@
+import socket
+import threading
+
+import pytest
+from conftest import pcm
+from server_helpers import FILE, SWAHILI, eventually, new_id, serving, wait_for_hang_up
+from websockets.exceptions import InvalidStatus
+
+
+def assert_takes_no_work(server):
+    assert [server.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
+    assert server.post("/v1/identify", files=FILE).status_code == 503
+    with pytest.raises(InvalidStatus, match="503"):
+        server.socket("/v1/stream")
+
+
+def test_it_is_not_ready_until_the_model_is_warm(model, monkeypatch):
+    warm = threading.Event()
+    monkeypatch.setattr(model, "warm_up", lambda _: warm.wait(60))
+    with serving(model, wait=False) as server:
+        assert_takes_no_work(server)
+        warm.set()
+        eventually(lambda: server.get("/readyz").status_code == 200)
+
+
+def test_a_call_that_outlasts_the_drain_gets_its_verdict_so_far(model):
+    def refuses_connections():
+        with socket.socket() as probe:
+            return probe.connect_ex(server.audiosocket) != 0
+
+    with serving(model, target=1, max_silence=600, idle_seconds=600) as server:
+        line = server.dial(call_id := new_id())
+        with server.socket("/v1/stream?id=streamed") as stream:
+            stream.send(pcm(SWAHILI[:40000]))
+            eventually(lambda: server.verdict("streamed").get("language") and "id" in server.verdict(call_id))
+            server.state.drain(600)
+            assert_takes_no_work(server)
+            eventually(refuses_connections)
+            assert not server.verdict("streamed")["final"]
+            server.state.drain(0)
+            wait_for_hang_up(line)
+            assert (server.final("streamed")["language"], server.verdict(call_id)["final"]) == ("sw", True)
+
+
+def test_calls_past_the_limit_are_refused_at_once(model):
+    with serving(model, max_streams=1) as server, server.socket("/v1/twilio"):
+        with pytest.raises(InvalidStatus, match="503"):
+            server.socket("/v1/stream")
+        wait_for_hang_up(server.dial(new_id()))
+        assert "ulimi_open_streams 1.0" in server.get("/metrics").text
