@@ -33,3 +33,9 @@ def test_verdicts(label, rows, verdicts):
 @pytest.mark.parametrize(("french", "clips", "mixed"), [(0, 4, False), (2, 4, True), (1, 20, False), (4, 20, True)])
 def test_a_few_errors_are_not_a_second_language(french, clips, mixed):
     assert holds_another_language(check("en", [FRENCH] * french + [ENGLISH] * (clips - french))) == mixed
+
+
+def test_only_a_likely_language_is_named():
+    _, french, unknown = check("en", [ENGLISH, FRENCH, UNKNOWN])
+    assert str(french) == "1.wav: labelled en, sounds like fr (0.99)"
+    assert str(unknown) == "2.wav: labelled en, sounds like another language"

@@ -74,7 +74,7 @@ def audit(
 def _check_one_language(report: Audit, clips: Sequence[Clip], model: Model, jobs: int | None) -> None:
     label, checks = clips[0].language, check_with_model(model, clips, jobs)
     if holds_another_language(checks):
-        _report_mismatches(report, checks, "a model of other recordings")
+        _report_mismatches(report, checks, "a pretrained model")
     elif mismatches := [check for check in checks if check.verdict == "mismatch"]:
         report.notes.append(
             f"{counted(len(mismatches), 'clip')} may be in another language, few enough to be the model's own "

@@ -38,7 +38,7 @@ class LabelCheck:
     """Of that language."""
 
     def __str__(self) -> str:
-        answer = f"{self.language} ({self.probability:.2f})"
+        answer = f"{self.language} ({self.probability:.2f})" if self.probability >= _LIKELY else "another language"
         return f"{self.clip.description}: labelled {self.clip.language}, sounds like {answer}"
 
 
