@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 
+import audio_helpers
 import numpy as np
 import pytest
 import soundfile
@@ -163,3 +164,13 @@ def test_a_live_caller_who_stops_talking_gets_a_verdict(model_file):
     last = json_lines(run("identify", "-", "-m", model_file, *live, stdin=call))[-1]
     assert last["final"]
     assert 7 <= last["call_seconds"] <= 8.5
+
+
+def test_each_track_is_named_in_tables_and_csv(model_file, tmp_path):
+    tracks = [speech(language, rate=audio_helpers.RATE) for language in ("en", "sw")]
+    (film := tmp_path / "film.mka").write_bytes(audio_helpers.encode("matroska", "flac", *tracks))
+    rows = csv.DictReader(io.StringIO(identify_as("csv", model_file, film, "--track", "all")))
+    assert [(row["track"], row["language"]) for row in rows] == [("0", "en"), ("1", "sw")]
+    assert re.search(r"^sw .*film.mka, track 1$", identify_as("table", model_file, film, "--track", "1"), re.MULTILINE)
+    header, first, *_ = run("segment", film, "-m", model_file, "--track", "1", "--closed-set").stdout.splitlines()
+    assert (header.split()[-1], first.split()[-1]) == ("track", "1")

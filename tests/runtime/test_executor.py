@@ -20,11 +20,18 @@ def blas_threads(_=None):
     return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
 
 
+def in_another_thread(function):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function).result()
+
+
 @pytest.fixture
 def callers_threads():
+    """As OPENBLAS_NUM_THREADS would set them: no thread of the program has asked threadpoolctl for a limit."""
     ulimi.GMM().fit([[0], [1]])  # which loads SciPy's BLAS too
-    with threadpool_limits(CALLERS_THREADS, user_api="blas"):
-        yield {CALLERS_THREADS}
+    limits = in_another_thread(lambda: threadpool_limits(CALLERS_THREADS, user_api="blas"))
+    yield {CALLERS_THREADS}
+    in_another_thread(limits.restore_original_limits)
 
 
 def test_threads_take_items_only_as_they_need_them():
@@ -53,7 +60,8 @@ def test_a_batch_that_is_left_half_read_leaves_blas_alone(model, callers_threads
         assert blas_threads() == callers_threads
 
 
-def test_calls_that_overlap_restore_blas_whichever_ends_first(callers_threads):
+def overlap():
+    """Two calls, of which the first to start is the first to end. Returns the threads that each saw last."""
     second_started, first_ended = threading.Event(), threading.Event()
 
     def second():
@@ -64,11 +72,33 @@ def test_calls_that_overlap_restore_blas_whichever_ends_first(callers_threads):
 
     with ThreadPoolExecutor(1) as pool:
         with open_executor(1):
-            during = pool.submit(second)
+            in_second = pool.submit(second)
             assert second_started.wait(30)
+            in_first = blas_threads()
         first_ended.set()
-        assert during.result() == {1}
+        return in_first, in_second.result()
+
+
+def test_calls_that_overlap_restore_blas_when_the_last_one_ends(callers_threads):
+    assert overlap() == ({1}, {1})
     assert blas_threads() == callers_threads
+
+
+def test_calls_that_overlap_restore_a_limit_of_the_callers_own(callers_threads):
+    with threadpool_limits(2, user_api="blas"):
+        assert overlap()[0] == {1}
+        assert blas_threads() == {2}
+    assert blas_threads() == callers_threads
+
+
+def test_any_thread_can_set_a_limit_after_a_call(callers_threads):
+    def limited():
+        with threadpool_limits(2, user_api="blas"):
+            return blas_threads()
+
+    with one_blas_thread():
+        pass
+    assert in_another_thread(limited) == {2}
 
 
 def test_k_means_in_many_threads_restores_blas(callers_threads):

@@ -37,9 +37,10 @@ def encoder_model(whisper_folder, tmp_path_factory):
     return path
 
 
-@pytest.fixture
-def account(tmp_path):
+@pytest.fixture(scope="module")
+def account(tmp_path_factory):
     """The environment of a new account that has opted out of nothing, and whose folders are all under `home`."""
+    tmp_path = tmp_path_factory.mktemp("account")
     home = tmp_path / "home"
     (home / "tmp").mkdir(parents=True)
     (tmp_path / "sitecustomize.py").write_text(SITE_CUSTOMIZE)
@@ -52,9 +53,14 @@ def account(tmp_path):
     }
 
 
-def test_a_warm_run_opens_no_socket_and_writes_only_its_output(encoder_model, account):
+@pytest.fixture(scope="module")
+def encoders(encoder_model, account):
+    """The folder that `ulimi download` has filled."""
+    return Path(run("download", "-m", encoder_model, env=account).stdout.split(" kept in ")[1].rstrip(".\n"))
+
+
+def test_a_warm_run_opens_no_socket_and_writes_only_its_output(encoder_model, account, encoders):
     home, log = Path(account["HOME"]), Path(account["WATCH_LOG"])
-    encoders = Path(run("download", "-m", encoder_model, env=account).stdout.split(" kept in ")[1].rstrip(".\n"))
     warm = files_under(home)
     assert warm
     assert all(path.is_relative_to(encoders) for path in warm)
@@ -68,12 +74,13 @@ def test_a_warm_run_opens_no_socket_and_writes_only_its_output(encoder_model, ac
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_native_code_opens_no_network_socket(encoder_model, account, tmp_path):
+@pytest.mark.usefixtures("encoders")
+def test_native_code_opens_no_socket_either(encoder_model, account, tmp_path):
     trace = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=socket", "--output", tmp_path / "trace"]
     identify = command("identify", TEST / "en/m3/0.opus", "-m", encoder_model)
     subprocess.run([*trace, *identify], env=account, check=True, capture_output=True, timeout=300)
     assert "exited with 0" in (calls := (tmp_path / "trace").read_text())
-    assert "AF_INET" not in calls
+    assert "socket(" not in calls
 
 
 @pytest.mark.parametrize("first", ["pass", "import huggingface_hub.constants"], ids=["before", "after its import"])

@@ -8,40 +8,57 @@ import functools
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
 _holders: list[int] = []  # the thread of each open `one_blas_thread` block
-_original_threads: dict[str, tuple[Any, int]] = {}  # by library path: its controller and the caller's setting
+_limited: list[tuple[Any, int]] = []  # each library under the shared limit, and the caller's number of threads
 
 
 @functools.lru_cache(maxsize=1)
-def _blas_libraries(modules_imported: int) -> list[Any]:
+def _find_blas(modules_imported: int) -> Any:
     """The search takes milliseconds, so it is repeated only after an import, which may have loaded another BLAS."""
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _set_threads(library: Any, threads: int) -> None:
+    """threadpoolctl obeys only the thread that last changed the setting, while it lives. So a short-lived one does."""
+    setter = threading.Thread(target=library.set_num_threads, args=(threads,))
+    setter.start()
+    setter.join()
 
 
 @contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Safe to nest, and to enter from many threads. A public generator must not yield inside it."""
+def _shared_limit(libraries: list[Any]) -> Iterator[None]:
     holder = threading.get_ident()
     with _lock:
-        for library in _blas_libraries(len(sys.modules)):
-            _original_threads.setdefault(library.filepath, (library, library.num_threads))
-            library.set_num_threads(1)
+        for library in libraries:
+            if (threads := library.num_threads) != 1:
+                _set_threads(library, 1)
+                if library.num_threads == 1:
+                    _limited.append((library, threads))
         _holders.append(holder)
     try:
         yield
     finally:
         with _lock:
             _holders.remove(holder)
-            if not _holders:
-                for library, threads in _original_threads.values():
-                    library.set_num_threads(threads)
-                _original_threads.clear()
+            while _limited and not _holders:
+                _set_threads(*_limited.pop())
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Safe to nest, and to enter from many threads. A public generator must not yield inside it."""
+    blas = _find_blas(len(sys.modules))
+    with _shared_limit(blas.lib_controllers):
+        # Only this thread can change a setting that is per thread, or one that it has set with threadpoolctl itself.
+        still_threaded = any(library.num_threads != 1 for library in blas.lib_controllers)
+        with blas.limit(limits=1) if still_threaded else nullcontext():
+            yield
 
 
 def limited_by_this_thread() -> bool:
