@@ -43,3 +43,8 @@ def test_live_talkers_are_kept_apart_without_their_echoes():
     assert signals[0, 100000:].std() < 1e-4
     assert signals[0, :96000].std() > 0.95 * one[:96000].std()
     assert signals[1, 96000:].std() > 0.95 * other[96000:].std()
+
+
+def test_a_delayed_live_copy_is_no_second_talker():
+    one = np.pad(speech("en")[16000:96000], (1500, 0))
+    assert len(split([one, np.pad(one, (200, 0))[: len(one)]])[1]) == 1

@@ -47,3 +47,10 @@ def test_a_track_that_is_not_there_is_refused(track, error):
     for source in (io.BytesIO(written(tone(), RATE)), tone()):
         with pytest.raises(error, match="from 0"), open_tracks(source, RATE, track):
             pass
+
+
+def test_a_track_that_cannot_be_decoded_is_named():
+    content = encode("matroska", "flac", tone(300), tone(500)).replace(b"A_FLAC", b"A_NONE", 1)
+    with pytest.raises(AudioError, match=r"audio track 0 of 2: .*--track N"):
+        pitches(content, "default")
+    assert pitches(content, 1) == {1: 500}

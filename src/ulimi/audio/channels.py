@@ -12,6 +12,7 @@ SWING_DB = 18.0  # two microphones on one talker keep a steadier balance than th
 SILENT_DB = 60.0  # below the loudest channel
 _EDGE_FRAMES = 3  # the most extreme frames are passed over, so that a click on one side is no talker
 _HISTORY_FRAMES = 600
+_ONSET_FRAMES = 10  # a delayed copy is quieter only as the sound begins
 _AUDIBLE_DB = -90.0  # below full scale; above the dither of 16-bit audio
 _CROSS_TALK_DB, _ECHO_FRAMES = 15.0, 2
 
@@ -64,12 +65,18 @@ class TalkerSplitter:
         if self._layout.dialogue:
             return frame[[max(self._layout.speech_channels(peaks), key=lambda channel: peaks[channel])]]
         if len(self.distinct) < self.signals and peaks.max() > _AUDIBLE_DB:
-            # A far quieter copy is taken for the echo on the line of someone who has yet to speak.
-            echoes = np.flatnonzero(peaks < peaks.max() - _CROSS_TALK_DB).tolist()
-            self.distinct = sorted({*_add_distinct(self.distinct, list(range(self.signals)), levels), *echoes})
+            self.distinct = sorted({*_add_distinct(self.distinct, list(range(self.signals)), levels), *_echoes(levels)})
         recent = levels[:, -_ECHO_FRAMES:].max(axis=1)
         is_own = np.isin(range(self.signals), self.distinct) & (recent > recent.max() - _CROSS_TALK_DB)
         return frame * is_own[:, None]
+
+
+def _echoes(levels: Floats) -> list[int]:
+    """Channels far quieter than the loudest. Each may be the line of someone who has yet to speak."""
+    if (levels.max(axis=0) > _AUDIBLE_DB).sum() < _ONSET_FRAMES:
+        return []
+    peaks = _peaks(levels)
+    return [int(channel) for channel in np.flatnonzero(peaks < peaks.max() - _CROSS_TALK_DB)]
 
 
 def _frame_levels(block: Floats, size: int) -> Floats:

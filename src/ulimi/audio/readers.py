@@ -73,10 +73,13 @@ class FileReader:
         [self.track] = choose_tracks(track, self.track_count, default_track(container.streams.audio))
         try:
             frames = TrackFrames(container, self.track, media.opening)
-        except _DECODING_ERRORS as error:
-            raise AudioError("its sound is damaged from the start. Export it again") from error
-        if frames.first is None:
-            raise AudioError("it holds no samples")
+            if frames.first is None:
+                raise AudioError("it holds no samples")
+        except (AudioError, *_DECODING_ERRORS) as error:
+            problem = str(error) if isinstance(error, AudioError) else "it is damaged from the start. Export it again"
+            if self.track_count > 1:
+                problem = f"audio track {self.track} of {self.track_count}: {problem}. For another, give --track N"
+            raise AudioError(problem) from error
         self.rate, self.codec = frames.first.sample_rate, frames.codec
         self.layout = Layout.of(frames.first.layout, self.codec)
         self.truncated = False
