@@ -3,9 +3,11 @@
 import base64
 import io
 import os
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import jinja2
 import numpy as np
@@ -16,11 +18,13 @@ from scipy.special import ndtri
 from ulimi.audio.decode import open_audio
 from ulimi.audio.resample import WIDE_RATE
 from ulimi.common.errors import UsageError
+from ulimi.common.languages import name_of
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
 from ulimi.evaluation import metrics
 from ulimi.evaluation.figures import NO_ANSWER, Evaluation
-from ulimi.inference.options import Languages
+from ulimi.evaluation.trials import Trial
+from ulimi.inference.options import RecognitionKeywords
 from ulimi.model.model import Model
 from ulimi.runtime.files import check_writable, write_text
 from ulimi.studies.comparison import compare
@@ -28,15 +32,31 @@ from ulimi.studies.families import FamilySource, families_of, family_accuracy
 from ulimi.studies.plots import Axis, line_plot
 
 DURATIONS = (1, 3, 5, 10, 30)
-_ERRORS_SHOWN = 15
-_PERCENT = (0, 20, 40, 60, 80, 100)
+"""Seconds of speech at which accuracy is measured, as far as the clips are that long."""
+_THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_ERRORS_SHOWN, _UNANSWERED_SHOWN = 15, 50
+_PATH_PARTS_SHOWN = 3  # language, speaker and file: the page may be shared, and the rest is about this machine
+_PERCENT_TICKS = (0, 20, 40, 60, 80, 100)
+_DET_TICKS = (0.1, 1, 5, 20, 50, 80)
+
+
+@dataclass(frozen=True)
+class _Error:
+    """A clip whose likeliest language is wrong."""
+
+    trial: Trial
+    label: str
+    answer: str
+    status: str
+    probability: float
+    audio: str | None
 
 
 def _data_address(kind: str, data: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def _playable(clip: Clip, model: Model) -> str:
+def _mp3_address(clip: Clip, model: Model) -> str:
     """The clip's first window of speech, as MP3."""
     with open_audio(clip.path) as audio:
         _, window = next(clip.windows(audio, model.recipe.speech))
@@ -44,55 +64,117 @@ def _playable(clip: Clip, model: Model) -> str:
     return _data_address("audio/mpeg", sound.getvalue())
 
 
-def _deviates(percent: ArrayLike) -> ArrayLike:
-    """Rates below the lowest tick are drawn on it, so that a perfect curve still shows."""
+def _short_name(clip: Clip) -> str:
+    return clip.description.replace(str(clip.path), "/".join(clip.path.parts[-_PATH_PARTS_SHOWN:]), 1)
+
+
+def _normal_deviates(percent: ArrayLike) -> ArrayLike:
+    """The scale of a DET plot. Rates below the lowest tick are drawn on it, so that a perfect curve still shows."""
     return ndtri(np.clip(np.asarray(percent) / 100, 1e-3, 1 - 1e-3))
 
 
-def _plots(whole: Mapping[str, Evaluation], cut: Mapping[str, dict[int, Evaluation]]) -> dict[str, str]:
-    scored = {name: each for name, each in whole.items() if each.answered}
-    by_length = {name: ([*cut[name]], [100 * (each.accuracy or 0) for each in cut[name].values()]) for name in scored}
-    detection, reliability = {}, {}
-    for name, evaluation in scored.items():
+def _plots(whole: Mapping[str, Evaluation], by_duration: Mapping[str, Mapping[int, Evaluation]]) -> dict[str, str]:
+    """SVG images as data addresses, with a line for each model. A plot with no line is left out."""
+    lines: dict[str, dict[str, tuple[ArrayLike, ArrayLike]]] = defaultdict(dict)
+    for name, evaluation in whole.items():
+        if not evaluation.answered:
+            continue
+        _, named, right = evaluation.coverage_curve()
+        if len(named):
+            lines["coverage"][name] = 100 * named, 100 * right
+        if cut := by_duration[name]:
+            lines["duration"][name] = list(cut), [100 * (each.accuracy or 0) for each in cut.values()]
         tested, logs, truth = evaluation.closed_set()
         if len(tested) > 1:
             alarms, misses = metrics.det_curve(*metrics.detection_trials(logs, truth))
-            detection[name] = 100 * alarms, 100 * misses
-        promised, delivered, _ = metrics.reliability(evaluation.confidence, evaluation.right(evaluation.answered))
-        reliability[name] = 100 * promised, 100 * delivered
-    rates = (0.1, 1, 5, 20, 50, 80)
-    images = {
-        "length": line_plot(
-            by_length, Axis("Seconds of speech", DURATIONS, np.log), Axis("Accuracy (%)", _PERCENT), "svg"
+            lines["det"][name] = 100 * alarms, 100 * misses
+        stated, observed, _ = metrics.reliability(evaluation.confidence, evaluation.right(evaluation.answered))
+        lines["reliability"][name] = 100 * stated, 100 * observed
+
+    def percent(label: str) -> Axis:
+        return Axis(f"{label} (%)", _PERCENT_TICKS)
+
+    durations = [seconds for seconds in DURATIONS if any(seconds in cut for cut in by_duration.values())]
+    axes = {
+        "coverage": (percent("Clips named"), percent("Of those, right")),
+        "duration": (Axis("Seconds of speech", durations, np.log), percent("Accuracy")),
+        "det": (
+            Axis("False alarms (%)", _DET_TICKS, _normal_deviates),
+            Axis("Misses (%)", _DET_TICKS, _normal_deviates),
         ),
-        "reliability": line_plot(
-            reliability, Axis("Stated probability (%)", _PERCENT), Axis("Right (%)", _PERCENT), "svg", diagonal=True
-        ),
+        "reliability": (percent("Stated probability"), percent("Right")),
     }
-    if detection:
-        axes = Axis("False alarms (%)", rates, _deviates), Axis("Misses (%)", rates, _deviates)
-        images["det"] = line_plot(detection, *axes, "svg", diagonal=True, dots=False)
-    return {name: _data_address("image/svg+xml", image) for name, image in images.items()} if scored else {}
+    images = {
+        plot: line_plot(own, *axes[plot], "svg", diagonal=plot in ("det", "reliability"), dots=plot != "det")
+        for plot, own in lines.items()
+    }
+    return {plot: _data_address("image/svg+xml", image) for plot, image in images.items()}
+
+
+def _most_confident(model: Model, evaluation: Evaluation, trials: Iterable[Trial], embed_audio: bool) -> list[_Error]:
+    scored = [(trial, trial.posterior) for trial in trials if trial.posterior]
+    scored.sort(key=lambda pair: (pair[0].is_named(evaluation.min_probability), pair[1].confidence), reverse=True)
+    return [
+        _Error(
+            trial,
+            trial.truth or trial.clip.language,
+            evaluation.answer(trial),
+            posterior.status(evaluation.min_probability),
+            posterior.confidence,
+            _mp3_address(trial.clip, model) if embed_audio else None,
+        )
+        for trial, posterior in scored[:_ERRORS_SHOWN]
+    ]
+
+
+def _thresholds(evaluation: Evaluation) -> list[tuple[float, float, float | None, float | None]]:
+    """Rows of a threshold, the share of clips named, the share of those right, and the share of strangers named."""
+    rows = []
+    for threshold in sorted({*_THRESHOLDS, evaluation.min_probability}):
+        strangers = [trial.is_named(threshold) for trial in evaluation.strangers]
+        rows.append((threshold, *evaluation.coverage(threshold), float(np.mean(strangers)) if strangers else None))
+    return rows
+
+
+def _strangers(evaluation: Evaluation) -> list[tuple[str, int, Counter[str]]]:
+    """Rows of a language that is no candidate, its clips, and what they were wrongly named. The worst comes first."""
+    clips = Counter(trial.clip.language for trial in evaluation.strangers)
+    answers = {label: Counter[str]() for label in clips}
+    for trial in evaluation.strangers:
+        if trial.is_named(evaluation.min_probability):
+            answers[trial.clip.language][evaluation.answer(trial)] += 1
+    return sorted(((label, clips[label], answers[label]) for label in clips), key=lambda row: -row[2].total() / row[1])
+
+
+def _why_unanswered(trial: Trial) -> str:
+    if trial.error is None:
+        return "No speech was found."
+    return trial.error.replace(str(trial.clip.path), trial.clip.path.name)
 
 
 def _section(model: Model, evaluation: Evaluation, source: FamilySource, embed_audio: bool) -> dict[str, Any]:
+    """What the page shows of one model."""
     confusion = evaluation.figures.confusion
     shown = ({answer for row in confusion.values() for answer in row} | confusion.keys()) - {NO_ANSWER}
     families = families_of(shown, source)
     order = sorted(shown, key=lambda label: (families[label], label))
-    wrong = [(p, trial) for p, trial in zip(evaluation.confidence, evaluation.answered, strict=True)]
-    wrong = sorted((pair for pair in wrong if evaluation.answer(pair[1]) != pair[1].truth), key=lambda pair: -pair[0])
+    wrong = [trial for trial in evaluation.answered if evaluation.answer(trial) != trial.truth]
+    named_strangers = [trial for trial in evaluation.strangers if trial.is_named(evaluation.min_probability)]
+    unanswered = [trial for trial in evaluation.trials if trial.posterior is None]
+    names = {label: name_of(label) for label in {trial.clip.language for trial in evaluation.trials}}
     return {
         "evaluation": evaluation,
-        "names": {label: each.name for label, each in model.summary.languages.items()},
+        "names": names | {label: each.name for label, each in model.summary.languages.items()},
+        "thresholds": _thresholds(evaluation),
         "families": families,
         "truths": [label for label in order if label in confusion],
         "answers": order + [NO_ANSWER] * bool(evaluation.figures.no_answer),
         "by_family": family_accuracy(confusion, families),
-        "errors": [
-            (trial, evaluation.answer(trial), probability, embed_audio and _playable(trial.clip, model))
-            for probability, trial in wrong[:_ERRORS_SHOWN]
-        ],
+        "errors": _most_confident(model, evaluation, wrong, embed_audio),
+        "strangers": _strangers(evaluation),
+        "stranger_errors": _most_confident(model, evaluation, named_strangers, embed_audio),
+        "unanswered": [(trial, _why_unanswered(trial)) for trial in unanswered[:_UNANSWERED_SHOWN]],
+        "unanswered_count": len(unanswered),
     }
 
 
@@ -103,13 +185,16 @@ def report(
     *,
     embed_audio: bool = False,
     families: FamilySource = None,
-    languages: Languages = None,
     seconds: float | None = None,
     include_seen: bool = False,
     label_map: LabelMap = None,
     jobs: int | None = None,
+    **options: Unpack[RecognitionKeywords],
 ) -> dict[str, Evaluation]:
-    """Evaluate one model, or several by name, and write the page. It holds audio only with `embed_audio`."""
+    """Evaluate one model, or several by name, and write the page. It holds audio only with `embed_audio`.
+
+    The other keywords are those of `Model.evaluate`.
+    """
     path, named = Path(path), {models.recipe.name: models} if isinstance(models, Model) else models
     if path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"the report {path} must end in .html, so that it replaces no other kind of file")
@@ -118,27 +203,28 @@ def report(
     read = read_corpus(corpus, label_map, split="test")
 
     def evaluate(model: Model, limit: float | None) -> Evaluation:
-        return model.evaluate(read, languages=languages, seconds=limit, include_seen=include_seen, jobs=jobs)
+        return model.evaluate(read, seconds=limit, include_seen=include_seen, jobs=jobs, **options)
 
     whole = {name: evaluate(model, seconds) for name, model in named.items()}
-    lengths = np.array([trial.seconds for trial in next(iter(whole.values())).trials])
-    durations = DURATIONS[: np.searchsorted(DURATIONS, lengths.max()) + 1]
-    cut = {
-        name: {limit: evaluate(model, min(limit, seconds or limit)) for limit in durations}
-        for name, model in named.items()
-    }
+    lengths = [trial.seconds for evaluation in whole.values() for trial in evaluation.answered]
+    durations = [limit for limit in DURATIONS if limit <= max(lengths, default=0)]
+    by_duration = {name: {limit: evaluate(model, limit) for limit in durations} for name, model in named.items()}
     first, *others = whole
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     templates.filters["percent"] = lambda share: "" if share is None else f"{share:.1%}"
+    templates.filters["short_name"] = _short_name
     page = templates.get_template("report.html").render(
         sections={name: _section(named[name], each, families, embed_audio) for name, each in whole.items()},
         headlines={name: each.figures.headlines() for name, each in whole.items()},
         differences={name: compare(whole[first], whole[name]) for name in others},
-        cut=cut,
-        reaching={limit: int((lengths >= limit).sum()) for limit in durations},
-        plots=_plots(whole, cut),
+        by_duration=by_duration,
+        reaching={
+            limit: max(sum(trial.seconds >= limit for trial in each.answered) for each in whole.values())
+            for limit in durations
+        },
+        plots=_plots(whole, by_duration),
     )
     write_text(path, page)
     return whole
