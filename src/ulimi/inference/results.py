@@ -35,8 +35,14 @@ class Result:
 
     @property
     def overall_probabilities(self) -> dict[str, float]:
-        """`probabilities`, scaled so that they and `unknown_probability` sum to 1. These are the ones to show."""
-        return {label: share * (1 - (self.unknown_probability or 0)) for label, share in self.probabilities.items()}
+        """The figures to show a person: `probabilities`, less the chance that the speech is in no candidate.
+
+        Where a language is named, its figure is `probability`.
+        """
+        scale = 1 - (self.unknown_probability or 0)
+        if self.language is not None and self.probability is not None:
+            scale = self.probability / self.probabilities[self.language]
+        return {label: share * scale for label, share in self.probabilities.items()}
 
     def to_dict(self) -> dict[str, Any]:
         """As the command line and the server write it."""
