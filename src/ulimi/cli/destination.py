@@ -4,7 +4,7 @@ import hashlib
 import math
 import sys
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +22,7 @@ from ulimi.runtime.result_file import open_result_file, refuse_existing
 if TYPE_CHECKING:
     from ulimi.model.model import Model
 
-Results = Callable[[Container[str]], Iterable[Result]]
+Results = Callable[[Iterable[str]], Iterable[Result]]
 """Gives the results of every input but the paths in its argument, which an earlier run finished."""
 
 
@@ -62,7 +62,7 @@ class Destination:
         return statuses
 
     @contextmanager
-    def _open(self, settings: dict[str, Any] | None) -> Iterator[tuple[Callable[[Result], object], Container[str]]]:
+    def _open(self, settings: dict[str, Any] | None) -> Iterator[tuple[Callable[[Result], object], Iterable[str]]]:
         """A function that writes one result, and the inputs that are finished already."""
         if self.path and self.form != "table" and self._can_resume and settings:
             settings = settings | {"--top": self.top if self.form == "csv" else None}

@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -85,7 +85,7 @@ def identify(
     if not scheduler:  # a cluster's workers fetch their own encoders
         loaded.warm_up()
 
-    def results(finished: Container[str]) -> Iterable[Result]:
+    def results(finished: Iterable[str]) -> Iterable[Result]:
         if live:
             from ulimi.inference.pipe import pipe_verdicts
 

@@ -8,7 +8,7 @@ Beside the file, a hidden lock keeps a second run out, and a hidden record holds
 import json
 import os
 import shutil
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -33,22 +33,12 @@ class _Record:
     """In bytes, if the last run came to its end."""
 
 
-class _FinishedInputs:
-    """The inputs that have all their rows and no error, however their paths are spelt."""
-
-    def __init__(self, keys: set[str]) -> None:
-        self._keys = keys
-
-    def __contains__(self, path: object) -> bool:
-        return bool(self._keys) and isinstance(path, str | os.PathLike) and canonical_path(path) in self._keys
-
-
 class ResultFile:
     """Get one from `open_result_file`. Every row has a `path`, which names its input."""
 
     def __init__(self, path: Path, row_format: RowFormat, settings: Mapping[str, Any]) -> None:
-        self.finished: Container[str] = ()
-        """The inputs that an earlier run finished, which this one should skip."""
+        self.finished: Set[str] = set()
+        """The canonical paths of the inputs that have all their rows and no error, which this run should skip."""
         self.notes: list[str] = []
         self._path, self._format = path, row_format
         self._real_path = path.resolve()
@@ -111,7 +101,7 @@ class ResultFile:
             if (any(last.part) or not last.terminated) and last.path not in self._record.unfinished:
                 self._record.unfinished.append(last.path)
         succeeded = {key for key, rows in self._rows.items() if rows and not any(row.failed for row in rows)}
-        self.finished = _FinishedInputs(succeeded - {self._key_of(path) for path in self._record.unfinished})
+        self.finished = succeeded - {self._key_of(path) for path in self._record.unfinished}
 
     def _read_record(self) -> _Record | None:
         try:
