@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from ulimi.common.errors import UsageError
+from ulimi.runtime.files import canonical_path
 from ulimi.runtime.result_file import open_result_file
 from ulimi.runtime.result_rows import RowFormat
 
@@ -33,7 +34,7 @@ def row(path, channel=None, status="ok", answer="yes"):
 def run(form, rows, *, settings=SETTINGS, path="out", stop=False):
     """Write the rows of the inputs that are not finished, as a command does. Returns their paths."""
     with open_result_file(Path(path), form, settings, resume=True) as file:
-        pending = [each for each in rows if each["path"] not in file.finished]
+        pending = [each for each in rows if canonical_path(each["path"]) not in file.finished]
         for each in pending:
             file.append(each)
         if stop:
