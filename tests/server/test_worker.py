@@ -1,9 +1,10 @@
 import socket
 import threading
+import uuid
 
 import pytest
 from conftest import pcm
-from server_helpers import FILE, SWAHILI, eventually, new_id, serving, wait_for_hang_up
+from server_helpers import FILE, SWAHILI, audio_packets, eventually, new_id, packet, serving, wait_for_hang_up
 from websockets.exceptions import InvalidStatus
 
 
@@ -40,6 +41,18 @@ def test_a_call_that_outlasts_the_drain_gets_its_verdict_so_far(model):
             server.state.drain(0)
             wait_for_hang_up(line)
             assert (server.final("streamed")["language"], server.verdict(call_id)["final"]) == ("sw", True)
+
+
+def test_an_audiosocket_call_that_connects_just_as_the_drain_starts_is_taken(model):
+    with (
+        serving(model) as server,
+        server.socket("/v1/stream"),
+        socket.create_connection(server.audiosocket, 60) as line,
+    ):
+        server.state.drain(600)
+        line.sendall(packet(1, (call_id := uuid.uuid4()).bytes) + audio_packets(pcm(SWAHILI)))
+        wait_for_hang_up(line)
+        assert server.verdict(call_id)["language"] == "sw"
 
 
 def test_calls_past_the_limit_are_refused_at_once(model):

@@ -54,10 +54,6 @@ def _example(schema: Schema) -> dict[str, Any]:
 
 def _as_parameter(value: object) -> str:
     """A value as a query string spells it."""
-    if isinstance(value, Mapping):
-        value = [f"{label}={share}" for label, share in value.items()]
-    if isinstance(value, list | tuple):
-        return ",".join(value)
     return value if isinstance(value, str) else "" if value is None else json.dumps(value)
 
 
@@ -65,10 +61,10 @@ def render_reference(openapi: Schema, service: Service) -> str:
     """The page at /docs. Defaults are those of this server."""
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     templates.filters.update(type_name=_type_name, example=_example, as_parameter=_as_parameter, json=json.dumps)
-    config = service.config
+    defaults = vars(service.config.recognition) | vars(service.config.stopping) | {"effort": service.effort}
     return templates.get_template("reference.html").render(
         openapi,
-        defaults=vars(config.recognition) | vars(config.stopping) | {"effort": service.effort},
+        defaults=defaults | dict.fromkeys(("languages", "prior"), "the server's"),  # this page needs no token
         models={name: getattr(schemas, name).model_json_schema() for name in openapi["components"]["schemas"]},
         call_parameters=_query_parameters(CallParameters),
         dialects=[(path, inspect.getdoc(dialect), dialect.example) for path, dialect in DIALECTS.items()],

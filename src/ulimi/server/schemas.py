@@ -33,8 +33,8 @@ def _occasional(description: str) -> Any:
 
 class _Answer(BaseModel):
     status: Annotated[Status, _field(_STATUS, "ok")]
-    language: Annotated[str | None, _field("A BCP 47 code, or the model's own label. Null unless ok.", "sw")]
-    name: Annotated[str | None, _field("The language's name in English. Null unless ok.", "Swahili")]
+    language: Annotated[str | None, _field("A BCP 47 code, or the model's own label. Null unless ok.", "fr")]
+    name: Annotated[str | None, _field("The language's name in English. Null unless ok.", "French")]
     probability: Annotated[float | None, _field("The chance that the language is right. Null unless ok.", 0.96)]
     speech_seconds: Annotated[float, _field("How much speech the answer rests on.", 3.2)]
     probabilities: Annotated[
@@ -42,7 +42,7 @@ class _Answer(BaseModel):
         _field(
             "Of each candidate, best first, supposing that the speech is in one of them. "
             "Multiply by 1 - unknown_probability before showing them to a person.",
-            {"sw": 0.97, "en": 0.03},
+            {"fr": 0.97, "sw": 0.03},
         ),
     ]
     unknown_probability: Annotated[
@@ -76,7 +76,7 @@ class Segment(BaseModel):
     start: Annotated[float, _field("Seconds, as a player shows them.", 0.42)]
     end: Annotated[float, _field("Seconds.", 7.9)]
     status: Annotated[Literal["ok", "uncertain", "unknown"], _field("As in a result.", "ok")]
-    language: Annotated[str | None, _field("Null unless ok.", "sw")]
+    language: Annotated[str | None, _field("Null unless ok.", "fr")]
     probability: Annotated[float, _field("Of the likeliest candidate, named or not.", 0.96)]
     channel: Annotated[int | None, _field("From 0. Null unless channels hold different talkers.", None)]
     track: Annotated[int | None, _field("From 0. Null unless the file has several audio tracks.", None)]

@@ -59,8 +59,8 @@ class Service:
         code_of("English")  # loads the table of language names
         self._warm = True
 
-    def check_ready(self) -> None:
-        if self.state.draining:
+    def check_ready(self, *, despite_drain: bool = False) -> None:
+        if self.state.draining and not despite_drain:
             raise UnavailableError("the server is draining before it stops. Try again shortly")
         if not self._warm:
             raise UnavailableError("the server is starting. Try again shortly")
@@ -71,9 +71,9 @@ class Service:
         return time.monotonic() - self._last_late < BUSY_SECONDS
 
     @contextlib.contextmanager
-    def call_slot(self) -> Iterator[None]:
+    def call_slot(self, *, despite_drain: bool = False) -> Iterator[None]:
         """Count one open call, or raise `UnavailableError` at once."""
-        self.check_ready()
+        self.check_ready(despite_drain=despite_drain)
         if self.state.open_calls >= self._max_calls:
             self.metrics.failures.labels("overloaded").inc()
             raise UnavailableError("too many open calls. Try again shortly")

@@ -26,6 +26,8 @@ from ulimi.server.state import EXIT_SECONDS, SharedState
 from ulimi.server.uploads import Uploads
 
 POLL_SECONDS = 0.1
+_TICKS_TO_CLOSE_AUDIOSOCKET = 3
+"""Of 0.1 s. A supervisor closes its copy of the socket first, or it would queue calls that nobody accepts."""
 _BACKLOG = 4096
 _MAX_MESSAGE_BYTES = 1 << 20
 _LAST_RESPONSES_SECONDS = 1
@@ -46,6 +48,7 @@ class _Server(uvicorn.Server):
     def __init__(self, service: Service, listeners: Listeners) -> None:
         self._service, self._listeners, self._uploads = service, listeners, Uploads(service)
         self._audiosocket: asyncio.Server | None = None
+        self._draining_ticks = 0
         self.listening: Future[None] = Future()
         settings = uvicorn.Config(
             create_app(service, self._uploads),
@@ -86,11 +89,13 @@ class _Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         """Whether to stop. HTTP stays up through the drain, for /readyz and for fetching verdicts."""
         await super().on_tick(counter)
-        state = self._service.state
-        if state.draining and self._audiosocket:
+        if not self._service.state.draining:
+            return False
+        self._draining_ticks += 1
+        if self._draining_ticks == _TICKS_TO_CLOSE_AUDIOSOCKET and self._audiosocket:
             self._audiosocket.close()  # a refused connection sends Asterisk, or a balancer, on to the next server
-            self._audiosocket = None
-        return state.drained and not self._uploads.active
+        closed = self._draining_ticks > _TICKS_TO_CLOSE_AUDIOSOCKET
+        return closed and self._service.state.drained and not self._uploads.active
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await super().shutdown(sockets)

@@ -73,15 +73,22 @@ def _normal_deviates(percent: ArrayLike) -> ArrayLike:
     return ndtri(np.clip(np.asarray(percent) / 100, 1e-3, 1 - 1e-3))
 
 
+def _ticks_up_to_100(lowest: float) -> list[float]:
+    """Six ticks, from the multiple of 10 below `lowest`."""
+    return np.linspace(min(lowest // 10 * 10, 90), 100, 6).tolist()
+
+
 def _plots(whole: Mapping[str, Evaluation], by_duration: Mapping[str, Mapping[int, Evaluation]]) -> dict[str, str]:
     """SVG images as data addresses, with a line for each model. A plot with no line is left out."""
     lines: dict[str, dict[str, tuple[ArrayLike, ArrayLike]]] = defaultdict(dict)
+    lowest_right = 100.0
     for name, evaluation in whole.items():
         if not evaluation.answered:
             continue
         _, named, right = evaluation.coverage_curve()
         if len(named):
             lines["coverage"][name] = 100 * named, 100 * right
+            lowest_right = min(lowest_right, 100 * right.min())
         if cut := by_duration[name]:
             lines["duration"][name] = list(cut), [100 * (each.accuracy or 0) for each in cut.values()]
         tested, logs, truth = evaluation.closed_set()
@@ -96,7 +103,7 @@ def _plots(whole: Mapping[str, Evaluation], by_duration: Mapping[str, Mapping[in
 
     durations = [seconds for seconds in DURATIONS if any(seconds in cut for cut in by_duration.values())]
     axes = {
-        "coverage": (percent("Clips named"), percent("Of those, right")),
+        "coverage": (percent("Clips named"), Axis("Of those, right (%)", _ticks_up_to_100(lowest_right))),
         "duration": (Axis("Seconds of speech", durations, np.log), percent("Accuracy")),
         "det": (
             Axis("False alarms (%)", _DET_TICKS, _normal_deviates),

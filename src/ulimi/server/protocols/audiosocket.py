@@ -33,7 +33,8 @@ async def serve_call(service: Service, reader: asyncio.StreamReader, writer: asy
             return
         if call_id := await _read_call_id(service, reader, writer):
             try:
-                with service.call_slot():
+                # A drain closes the port. A balancer cannot send on a call that got in before that, so it is taken.
+                with service.call_slot(despite_drain=True):
                     await _take_call(service, call_id, reader, writer)
             except UnavailableError as error:
                 log_event("call", logging.WARNING, id=call_id, protocol=_NAME, ended="refused", error=str(error))
