@@ -38,7 +38,7 @@ class Stream:
         self._recognizer, self._rule, self._follow = recognizer, rule, follow
         self._rate, self._encoding = rate, encoding
         self._resampler, self._detector = Resampler(rate, WIDE_RATE, 1), Detector(1, recognizer.ensemble.recipe.speech)
-        self._builder, self._scaler = WindowBuilder(), ChunkScaler()
+        self._builder, self._scaler = WindowBuilder(method=recognizer.ensemble.recipe.speech), ChunkScaler()
         self._odd_bytes, self._waiting = b"", np.zeros(0, np.float32)
         self._samples, self._ended = 0, False
         self._finished: list[Evidence] = []  # the sum of the finished windows, if any
@@ -111,6 +111,8 @@ class Stream:
             return
         if finished:
             self._finished = pooled([*self._finished, *finished])
+        if not self._builder.spoken_steps:  # none yet, or a blip was taken back
+            self._estimate, self._scored_speech = None, 0.0
         progress = self._progress
         if self._rule.limit_reached(progress):
             self._conclude()
@@ -163,7 +165,8 @@ class Stream:
         self.verdict = Verdict(**vars(result), final=final, changed=changed, call_seconds=seconds)
         if final:
             self._change_scores[:], self._finished = 0, []
-            self._builder = self._builder if changed else WindowBuilder(_FOLLOW_WINDOW_SECONDS)
+            if not changed:
+                self._builder = WindowBuilder(_FOLLOW_WINDOW_SECONDS, self._recognizer.ensemble.recipe.speech)
 
     def _test_for_change(self, evidence: Evidence) -> None:
         """Page's CUSUM test: each language's summed log-likelihood ratio against the verdict, never below zero."""

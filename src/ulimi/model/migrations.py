@@ -9,6 +9,8 @@ Document = dict[str, Any]
 def _from_version_1(about: Document) -> None:
     """Version 1 had no names for what every model then used."""
     recipe = about["recipe"]
+    if recipe.get("speech", "trained") == "trained":
+        recipe["speech"] = "trained-v1"
     for system in (system for system in recipe["systems"] if system["type"] == "encoder"):
         system["scores"] = ["classifier", "head", "log_head_confusion", "head_confusion"]
         system["rejection_features"] = [

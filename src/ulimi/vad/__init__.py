@@ -1,1 +1,1 @@
-"""Finding the speech in audio, and cutting it into the windows that are scored."""
+"""Voice activity detection, and the windows of speech that are scored."""

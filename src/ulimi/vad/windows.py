@@ -3,38 +3,45 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ulimi.audio.decode import Audio
 from ulimi.audio.resample import WIDE_RATE, Resampler
 from ulimi.common.arrays import Floats, Ints, Mask
-from ulimi.vad.detector import Detector, Method
-from ulimi.vad.network import STEP, STEP_SECONDS
+from ulimi.vad.detector import VARIANTS, Detector, Method
+from ulimi.vad.network import FRAME, HOP, STEP, STEP_SECONDS, band_powers
 
 WINDOW_SECONDS = 10.0
 MARGIN_STEPS = 5  # of quiet kept on each side of speech, so that weak sounds and deltas are whole
 MIN_SPEECH_SECONDS = 0.2  # less than this in a whole recording is no speech
+# A blip is taken back if, for this share of the steps that follow it, other sound comes within so many dB of it.
+_BLIP_LOUD_SHARE, _BLIP_FOLLOWING_STEPS, _BLIP_DB = 0.5, 125, 10.0
 
 
 @dataclass(frozen=True)
 class Window:
+    """Speech from one channel, with a margin around each stretch of it."""
+
     samples: Floats
-    """16 kHz, a whole number of steps."""
+    """(steps * STEP,), at 16 kHz."""
     speech: Mask
-    """For each step, whether it is speech or margin."""
+    """(steps,): true for speech, false for margin."""
     steps: Ints
-    """For each step, its place in the recording."""
+    """(steps,): each step's index in the recording."""
 
     @property
     def seconds(self) -> float:
-        """Of speech."""
+        """Seconds of speech, without the margins."""
         return float(self.speech.sum()) * STEP_SECONDS
 
     def part(self, start: int, stop: int) -> "Window":
+        """The window's own steps from `start` up to `stop`."""
         return Window(self.samples[start * STEP : stop * STEP], self.speech[start:stop], self.steps[start:stop])
 
     def then(self, later: "Window") -> "Window":
+        """This window followed by `later`."""
         return Window(*(np.concatenate(pair) for pair in zip(vars(self).values(), vars(later).values(), strict=True)))
 
     def excerpt(self, seconds: float, skip: float = 0.0) -> "Window":
@@ -45,51 +52,85 @@ class Window:
         return self.part(spoken[first] if first else 0, spoken[stop] if stop < len(spoken) else len(self.speech))
 
 
-class WindowBuilder:
-    """Gathers one channel's speech into windows of about `seconds`, ending at a pause where there is one."""
+class _Step(NamedTuple):
+    samples: Floats
+    speech: bool
+    position: int
 
-    def __init__(self, seconds: float = WINDOW_SECONDS) -> None:
+
+class WindowBuilder:
+    """Gathers one channel's speech into windows of about `seconds`, ending at a pause where there is one.
+
+    The first notes of a piece of music can pass for a word, since the detector cannot yet hear what follows. So a
+    blip, a little speech with none before it, is taken back if sound about as loud carries on after it.
+    `spoken_steps` then returns to 0.
+    """
+
+    def __init__(self, seconds: float = WINDOW_SECONDS, method: Method = "trained") -> None:
+        self._max_blip_steps = VARIANTS[method].max_blip_steps if method in VARIANTS else 0
+        self._following: list[float] = []  # the power of each step since a blip
         self._size = round(seconds / STEP_SECONDS)
-        self._held: list[tuple[Floats, bool, int]] = []
-        self._lead: deque[tuple[Floats, bool, int]] = deque(maxlen=MARGIN_STEPS)
+        # A window is cut only once half of another is held, so that no recording ends in a stub.
+        self._cut_at, self._shortest = self._size * 3 // 2, self._size * 2 // 3
+        self._held: list[_Step] = []
+        self._pre_roll: deque[_Step] = deque(maxlen=MARGIN_STEPS)
         self._position, self.quiet_steps = 0, MARGIN_STEPS
         self.spoken_steps = 0
 
     def feed(self, samples: Floats, speech: Mask) -> list[Window]:
-        """Take steps (steps, STEP) from the detector, and return the windows that they complete."""
+        """Take the detector's samples (steps, STEP) and decisions (steps,), and return finished windows."""
         windows = []
         for step, spoken in zip(samples, speech.tolist(), strict=True):
             self.quiet_steps = 0 if spoken else self.quiet_steps + 1
             if spoken:
-                self._held.extend(self._lead)
-                self._lead.clear()
+                self._held.extend(self._pre_roll)
+                self._pre_roll.clear()
                 self.spoken_steps += 1
             # A copy, since a view would keep its whole block alive.
-            (self._held if self.quiet_steps <= MARGIN_STEPS else self._lead).append(
-                (step.copy(), spoken, self._position)
+            (self._held if self.quiet_steps <= MARGIN_STEPS else self._pre_roll).append(
+                _Step(step.copy(), spoken, self._position)
             )
             self._position += 1
-            if spoken and len(self._held) >= self._size * 3 // 2:  # so that no recording ends in a stub
-                pauses = [n for n in range(self._size * 2 // 3, self._size) if not self._held[n][1]]
+            if 0 < self.spoken_steps <= self._max_blip_steps:
+                self._check_blip(step)
+            if spoken and len(self._held) >= self._cut_at:
+                pauses = [n for n in range(self._shortest, self._size) if not self._held[n].speech]
                 cut = pauses[-1] + 1 if pauses else self._size
                 windows.append(_joined(self._held[:cut]))
                 del self._held[:cut]
         return windows
+
+    def _check_blip(self, step: Floats) -> None:
+        if not self.quiet_steps:
+            self._following.clear()
+        elif self.quiet_steps <= _BLIP_FOLLOWING_STEPS:
+            self._following.append(_power(step))
+        if self.quiet_steps == _BLIP_FOLLOWING_STEPS:
+            blip = [_power(held.samples) for held in self._held if held.speech]
+            none_cut = len(blip) == self.spoken_steps
+            if none_cut and np.quantile(self._following, 1 - _BLIP_LOUD_SHARE) > np.mean(blip) * 10 ** (-_BLIP_DB / 10):
+                self._held.clear()
+                self.spoken_steps = 0
 
     def rest(self) -> list[Window]:
         """The window in the making, if there is one. It stays held."""
         return [_joined(self._held)] if self.spoken_steps * STEP_SECONDS >= MIN_SPEECH_SECONDS else []
 
 
-def _joined(steps: list[tuple[Floats, bool, int]]) -> Window:
-    samples, speech, places = zip(*steps, strict=True)
-    return Window(np.concatenate(samples), np.array(speech), np.array(places))
+def _power(step: Floats) -> float:
+    """Of (STEP,) samples, in the detector's band."""
+    return float(band_powers(np.pad(step, (0, FRAME - HOP))).sum())
+
+
+def _joined(steps: list[_Step]) -> Window:
+    samples, speech, positions = zip(*steps, strict=True)
+    return Window(np.concatenate(samples), np.array(speech), np.array(positions))
 
 
 def detect(
     audio: Audio, channels: list[int], method: Method, start: float = 0.0, end: float | None = None
 ) -> Iterator[tuple[Floats, Mask]]:
-    """The detector's output for `channels` of a recording, block by block."""
+    """`Detector.feed`'s output for `channels` of a recording, from `start` to `end` seconds, block by block."""
     resampler, detector = Resampler(audio.rate, WIDE_RATE, len(channels)), Detector(len(channels), method)
     yield from map(detector.feed, resampler.convert(block[channels] for block in audio.blocks(start, end)))
     yield detector.flush()
@@ -105,7 +146,7 @@ def windows_of(
     seconds: float = WINDOW_SECONDS,
 ) -> Iterator[tuple[int, Window]]:
     """Each window of a recording, with its channel."""
-    builders = [WindowBuilder(seconds) for _ in channels]
+    builders = [WindowBuilder(seconds, method) for _ in channels]
     for samples, speech in detect(audio, channels, method, start, end):
         for row, channel in enumerate(channels):
             yield from ((channel, window) for window in builders[row].feed(samples[row], speech[row]))
