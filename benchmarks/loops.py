@@ -23,8 +23,8 @@ KALDI = Path(os.environ.get("KALDI_BIN", ""))
 FRAMES = 100_000
 
 
-def _row(work, ours, peer, theirs, unit, target):
-    return work, f"{ours:,.0f} {unit}", f"{peer}: {theirs:,.0f}", f"{ours / theirs:.1f}", target
+def _row(work, ours, peer, theirs, unit):
+    return work, f"{ours:,.0f} {unit}", f"{peer}: {theirs:,.0f}", f"{ours / theirs:.1f}"
 
 
 def _em(frames, components, covariance):
@@ -70,7 +70,7 @@ def _top_c():
     scorers = [model.recipe.systems[0].scorer(unnest("0", model.arrays)) for model in (top, full)]
     ours, theirs = (9000 / best_seconds(lambda own=own: [own.evidence(rows) for rows in windows]) for own in scorers)
     work = "21 languages from 1024 components, top 5 (accuracy {:.1%}; in full {:.1%})".format(*accuracies)
-    return _row(work, ours, "full scoring", theirs, "frames/s", 8)
+    return _row(work, ours, "full scoring", theirs, "frames/s")
 
 
 def loops():
@@ -78,11 +78,11 @@ def loops():
     speech = np.concatenate([mono(clip.path, 8000) for clip in clips])
     frames = Coding().with_kind("MFCC_E_D_A").code(speech, 8000)[:FRAMES]
     frames = (frames - frames.mean(axis=0)) / frames.std(axis=0)
-    yield "Work", "Ulimi", "Peer", "Times faster", "Target"
+    yield "Work", "Ulimi", "Peer", "Times faster"
     with threadpool_limits(1):
         mixture, ours, theirs = _em(frames, 512, "diag")
-        yield _row("EM, 512 diagonal, 39 dimensions", ours, "scikit-learn", theirs, "frames/s", 5)
-        yield _row("The same", ours, "Kaldi", _kaldi_em(mixture, frames), "frames/s", 8)
+        yield _row("EM, 512 diagonal, 39 dimensions", ours, "scikit-learn", theirs, "frames/s")
+        yield _row("The same", ours, "Kaldi", _kaldi_em(mixture, frames), "frames/s")
         left, right = np.ones((512, 79), "f4"), np.ones((79, 512), "f4")
         products = 51200 / best_seconds(lambda: [(left @ right) @ right.T for _ in range(100)])
         yield (
@@ -90,10 +90,9 @@ def loops():
             f"{ours:,.0f} frames/s",
             f"the two products alone: {products:,.0f}",
             f"{ours / products:.2f}",
-            0.6,
         )
         _, ours, theirs = _em(frames[:, :26].copy(), 64, "full")
-        yield _row("EM, 64 full, 26 dimensions", ours, "scikit-learn", theirs, "frames/s", 4)
+        yield _row("EM, 64 full, 26 dimensions", ours, "scikit-learn", theirs, "frames/s")
         yield _top_c()
 
         soundfile.write(wave := work_folder() / "speech.wav", speech, 8000)
@@ -103,7 +102,7 @@ def loops():
         ours = (
             len(speech) / 8000 / best_seconds(lambda: Coding().with_kind("MFCC_E").code(read_audio(wave)[0][0], 8000))
         )
-        yield _row("MFCC from 8 kHz WAV", ours, "Kaldi", theirs, "times real time", 1.5)
+        yield _row("MFCC from 8 kHz WAV", ours, "Kaldi", theirs, "times real time")
 
         some, lengths = frames[:30000, :26].copy(), [300] * 100
         gmm = ulimi.GMM(64, max_iter=2).fit(some)
@@ -111,4 +110,4 @@ def loops():
         peer.means_, peer.covars_ = gmm.means_, gmm.covariances_
         ours = len(some) / best_seconds(lambda: ulimi.HMM(gmm, n_iter=1).fit(some, lengths))
         theirs = len(some) / best_seconds(lambda: peer.fit(some, lengths), 1)
-        yield _row("Baum-Welch, 64 states, 3 s sequences", ours, "hmmlearn, scaling", theirs, "frames/s", 5)
+        yield _row("Baum-Welch, 64 states, 3 s sequences", ours, "hmmlearn, scaling", theirs, "frames/s")

@@ -22,6 +22,7 @@ from ulimi.systems.data import SHARD_SECONDS, Shard
 from ulimi.systems.examples import TrainingExample
 
 TRAIN = CORPUS / "cv21-train.tsv"
+FAST = ["--effort", "fast"]
 RAW = ["--set", "telephone=false", "--set", "backend=false", "--set", "folds=0"]
 
 
@@ -30,14 +31,16 @@ def process():
     for place in (ROOT / "src", sysconfig.get_path("purelib")):  # as pip does when it installs
         compileall.compile_dir(place, quiet=2)
     clips = ulimi.read_corpus(CORPUS / "cv21-test.tsv").clips
-    yield "Work", "Result", "Target"
+    yield "Work", "Result"
     with tempfile.TemporaryDirectory() as folder:
         folder, command = Path(folder), Path(sys.executable).with_name("ulimi")
-        yield "ulimi --help", f"{min(measure(command, '--help').seconds for _ in range(5)):.2f} s", "0.3 s"
+        yield "ulimi --help", f"{min(measure(command, '--help').seconds for _ in range(5)):.2f} s"
         speech = np.concatenate([mono(clip.path, 8000) for clip in clips[:130]])
         soundfile.write(folder / "5.wav", speech[:40000], 8000)
-        run = min((measure(command, "identify", folder / "5.wav") for _ in range(3)), key=lambda run: run.seconds)
-        yield "One 5 s clip from a cold process", f"{run.seconds:.2f} s, {run.megabytes:.0f} MB", "1.5 s, 500 MB"
+        run = min(
+            (measure(command, "identify", folder / "5.wav", *FAST) for _ in range(3)), key=lambda run: run.seconds
+        )
+        yield "One 5 s clip from a cold process, at fast", f"{run.seconds:.2f} s, {run.megabytes:.0f} MB"
 
         # Speech fills one minute in ten, which keeps the run short; the rest is a line's noise.
         block, peaks = np.append(speech[:480_000], np.random.default_rng(0).normal(0, 1e-3, 4_320_000)), []
@@ -45,21 +48,23 @@ def process():
             with soundfile.SoundFile(folder / "long.wav", "w", 8000, 1, "ALAW") as file:
                 for _ in range(repeats):
                     file.write(block)
-            peaks.append(measure(*ULIMI, "segment", folder / "long.wav").megabytes)
+            peaks.append(measure(*ULIMI, "segment", folder / "long.wav", *FAST).megabytes)
         yield (
             "Peak memory of segment: ten hours against ten minutes, each a tenth speech",
             "{1:.0f} MB, {0:.0f} MB".format(*peaks),
-            "1.2 times",
         )
 
 
 def cores():
     """Whole commands, from a cache that holds only the encoder."""
     ulimi.load().warm_up()
-    train = ["train", TRAIN, "-o", work_folder() / "cores.ulimi"]
+    train = ["train", TRAIN, "-o", work_folder() / "cores.ulimi", "--force"]
     jobs = {
-        "identify, built-in model": ["identify", *(clip.path for clip in ulimi.read_corpus(TRAIN).clips)],
-        "train, default": train,
+        "identify, built-in model at fast": [
+            "identify",
+            *FAST,
+            *(clip.path for clip in ulimi.read_corpus(TRAIN).clips),
+        ],
         "train, gmm": [*train, "--recipe", "gmm"],
         "train, gmm with 256 components and raw likelihoods": [
             *train,
@@ -70,14 +75,14 @@ def cores():
             *RAW,
         ],
     }
-    yield "On cv21-train", "One core: seconds, MB", "Two cores", "Times faster", "Target"
+    yield "On cv21-train", "One core: seconds, MB", "Two cores", "Times faster"
     for name, arguments in jobs.items():
         runs = []
         for count in (1, 2):
             with empty_cache() as env:
                 runs.append(measure(*ULIMI, *arguments, "-j", count, env=env))
         cells = (f"{run.seconds:.0f}, {run.megabytes:.0f}" for run in runs)
-        yield name, *cells, f"{runs[0].seconds / runs[1].seconds:.2f}", 1.8
+        yield name, *cells, f"{runs[0].seconds / runs[1].seconds:.2f}"
 
 
 def files():
@@ -113,7 +118,7 @@ def _tile(folder, hours):
 
 
 def hours():
-    yield "Hours of audio", "Hours of speech", "Minutes", "Peak MB", "Target"
+    yield "Hours of audio", "Hours of speech", "Minutes", "Peak MB"
     for size in (6, 60):
         with tempfile.TemporaryDirectory() as folder, empty_cache() as env:
             folder = Path(folder)
@@ -126,7 +131,6 @@ def hours():
             f"{speech:.1f}",
             f"{run.seconds / 60:.1f}",
             f"{run.megabytes:.0f}",
-            "30 minutes, 2 GB" * (size == 60),
         )
 
 
@@ -134,10 +138,10 @@ def cluster():
     """The pickled size of one task and of its answer, for the largest shard."""
     seconds, mixture = SHARD_SECONDS[1], Mixture(np.full(512, 1 / 512), np.zeros((512, 39)), np.ones((512, 39)))
     clips = functools.cache(lambda number: Clip(ROOT / f"corpus/sw/speaker/{number}.wav", "sw", "speaker"))
-    places = [
+    windows = [
         WindowRef(digest(n)[:24], 0, (n, n + 99, n + 120, n + 270), (5, 94, 104, 245)) for n in range(int(seconds / 9))
     ]
-    shard = Shard(0, tuple(TrainingExample(clips(n // 6), place) for n, place in enumerate(places)), "home", "cpu")
+    shard = Shard(0, tuple(TrainingExample(clips(n // 6), window) for n, window in enumerate(windows)), "home", "cpu")
     sent, returned = (
         len(pickle.dumps(each)) for each in [(shard, mixture), mixture.statistics(np.zeros((1, 39), "f4"))]
     )
