@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import ulimi
 from ulimi.audio.decode import open_audio
+from ulimi.audio.telephone import simulate_line
 from ulimi.corpus.clip import Corpus
 from ulimi.corpus.index import index_clips
 from ulimi.runtime.executor import open_executor
@@ -126,33 +127,60 @@ def recipes():
 
 
 def detector():
-    def has_speech(samples):
-        with open_audio(samples, 8000) as audio:
-            return bool(list(windows_of(audio, [0], "trained")))
+    from scipy.signal import fftconvolve
+
+    methods, rng = ("trained", "trained-v1"), np.random.default_rng(0)
+
+    def has_speech(samples, rate, method):
+        with open_audio(samples, rate) as audio:
+            return bool(list(windows_of(audio, [0], method)))
+
+    def row(name, recordings, rate, *, speech):
+        right = np.array([[has_speech(each, rate, method) == speech for method in methods] for each in recordings])
+        return f"{len(right)} {name}", *map(percent, right.T)
+
+    def listed(name, speakers=""):
+        rows = (each for each in _rows(CORPUS / f"{name}.tsv") if each["speaker"].startswith(speakers))
+        return [mono(CORPUS / each["path"], 16000) for each in rows]
+
+    def in_room(clip):
+        return fftconvolve(clip, rooms[rng.integers(len(rooms))])[: len(clip)]
+
+    def under_sound(clip):
+        sound = np.resize(sounds[rng.integers(len(sounds))], len(clip))
+        return clip + sound * (clip.std() / (sound.std() + 1e-9) * 10 ** (-5 / 20))
+
+    def speed(method):
+        started = time.process_time()
+        for piece in music:
+            has_speech(piece, 8000, method)
+        return f"{10 * len(music) / (time.process_time() - started):.0f}"
 
     tracks = [mono(path, 8000) for path in Path("/usr/share/asterisk/moh").glob("*.wav")]
     music = [track[start : start + 80000] for track in tracks for start in range(0, len(track) - 80000, 80000)]
-    clock, rng = np.arange(80000) / 8000, np.random.default_rng(0)
+    clock = np.arange(80000) / 8000
     tones = [
         sum(0.1 * np.sin(2 * np.pi * each * clock) for each in hertz) * (clock % period < period * share)
         + rng.normal(0, 1e-3, 80000)
         for hertz in [(425,), (400, 450), (440, 480), (480, 620), (350, 440), (697, 1209), (941, 1336), (50, 100, 150)]
         for period, share in [(0.2, 0.5), (1, 0.5), (3, 1 / 3), (6, 1 / 3), (1, 1)]
     ]
+    rooms, sounds = (listed(name, speakers=tuple("01234")) for name in ("rooms", "sounds"))  # never trained on
+    wild = listed("voxlingua-test")
+    read = (clip for name in ("commonvoice", "field", "accent") for clip in listed(f"{name}-test"))
+    yield "Speech detector", *(f"`{method}`" for method in methods)
+    yield row("whole tracks of hold music called no_speech", tracks, 8000, speech=False)
+    yield row("pieces of them, 10 s each, called no_speech", music, 8000, speech=False)
+    yield row("tones and hums called no_speech", tones, 8000, speech=False)
+    yield row("wordless sounds called no_speech", sounds, 16000, speech=False)
+    yield row("clips of commonvoice-, field- and accent-test kept", read, 16000, speech=True)
+    yield row("clips of voxlingua-test kept", wild, 16000, speech=True)
+    yield row("of them in reverberant rooms", map(in_room, wild), 16000, speech=True)
+    yield row("clipped by 26 dB of gain", ((20 * clip).clip(-1, 1) for clip in wild), 16000, speech=True)
+    yield row("under wordless sounds at 5 dB", map(under_sound, wild), 16000, speech=True)
+    yield row("through a telephone line", (simulate_line(clip, 16000, rng) for clip in wild), 16000, speech=True)
     with threadpool_limits(1):
-        started = time.perf_counter()
-        passed = [has_speech(piece) for piece in music]
-        speed = 10 * len(music) / (time.perf_counter() - started)
-    clips = [
-        each
-        for name in ("commonvoice", "voxlingua", "field", "accent")
-        for each in indexes(CORPUS / f"{name}-test.tsv")
-    ]
-    yield "Speech detector", "Result", "Target"
-    yield f"{len(music)} pieces of hold music, 10 s each, called no_speech", percent(np.logical_not(passed)), "95%"
-    yield f"{len(tones)} of tones and hum", percent([not has_speech(piece) for piece in tones]), "95%"
-    yield f"{len(clips)} test clips that keep their speech", percent([bool(each.windows) for each in clips]), "99%"
-    yield "Times real time, on one thread", f"{speed:.0f}", 500
+        yield "Times real time, on one thread", *map(speed, methods)
 
 
 def _rows(path):

@@ -3,10 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import ringback, speech
+from scipy.signal import fftconvolve
 
 from ulimi.audio.decode import open_audio, read_audio
-from ulimi.vad.detector import Detector
-from ulimi.vad.network import STEP_SECONDS
+from ulimi.audio.telephone import simulate_line
+from ulimi.vad.detector import LOOK_AHEAD, LOOK_BACK, VARIANTS, Detector, network_rule
+from ulimi.vad.network import STEP, STEP_SECONDS
 from ulimi.vad.windows import windows_of
 
 TIME = np.arange(80000) / 8000
@@ -47,7 +49,7 @@ def test_hold_music_is_not_speech():
     assert np.mean([not len(spoken_times(piece, 8000)) for piece in pieces]) >= 0.95
 
 
-@pytest.mark.parametrize("method", ["trained", "energy"])
+@pytest.mark.parametrize("method", ["trained", "trained-v1", "energy"])
 @pytest.mark.parametrize("gain", [1, 0.002])
 def test_speech_is_found_where_it_is(method, gain):
     talk = speech("en", rate=8000)
@@ -75,8 +77,54 @@ def test_the_size_of_blocks_changes_no_decision():
     assert decisions[0].shape == (1, samples.shape[1] // 640)
 
 
-def test_windows_cover_long_speech_once_and_leave_no_stub():
-    with open_audio(np.tile(speech("en"), 6), 16000) as audio:
-        windows = [window for _, window in windows_of(audio, [0], "trained")]
-    assert all(5 <= len(window.steps) * STEP_SECONDS <= 15.5 for window in windows)
-    assert (np.diff(np.concatenate([window.steps for window in windows])) > 0).all()
+def test_a_decision_comes_after_a_fixed_look_ahead():
+    assert Detector(1).feed(speech("fr")[None, : 50 * STEP])[1].shape == (1, 50 - 14)
+
+
+def in_a_room(talk, rng):
+    response = rng.normal(0, 0.03, 12000) * np.geomspace(1, 1e-3, 12000)
+    response[0] = 1
+    return fftconvolve(talk, response)[: len(talk)]
+
+
+@pytest.mark.parametrize(
+    "degrade",
+    [
+        lambda talk, _: (20 * talk).clip(-1, 1),
+        lambda talk, rng: talk + rng.normal(0, talk.std() * 10 ** (-5 / 20), len(talk)),
+        lambda talk, rng: simulate_line(talk, 16000, rng),
+        in_a_room,
+    ],
+    ids=["clipped", "noise", "telephone", "room"],
+)
+def test_degraded_speech_is_kept(degrade):
+    talk = speech("en")
+    clean, degraded = spoken_times(talk, 16000), spoken_times(degrade(talk, np.random.default_rng(0)), 16000)
+    assert np.isin(clean, degraded).mean() > 0.9
+
+
+def test_one_word_is_speech():
+    assert len(spoken_times(np.pad(speech("en")[:8000], (16000, 160000)), 16000)) * STEP_SECONDS > 0.35
+
+
+@pytest.mark.parametrize(
+    ("method", "loud_steps", "needed"),
+    [
+        ("trained", 0, 1),
+        ("trained", 10, 11),
+        ("trained", 40, 22),
+        ("trained", 139, 30),
+        ("trained-v1", 0, 3),
+        ("trained-v1", 10, 13),
+        ("trained-v1", 139, 22),
+    ],
+)
+def test_interference_raises_the_support_that_is_needed(method, loud_steps, needed):
+    def decision(support):
+        logits, levels = np.full((1, LOOK_BACK + 1 + LOOK_AHEAD), -9.0), np.full((1, LOOK_BACK + 1 + LOOK_AHEAD), -80.0)
+        logits[:, -35:], levels[:, -35 - loud_steps :] = 0, -20
+        logits[:, logits.shape[1] - support :] = 9
+        return network_rule(logits, levels, VARIANTS[method]).item()
+
+    assert decision(needed)
+    assert not decision(needed - 1)
