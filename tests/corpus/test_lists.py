@@ -60,3 +60,9 @@ def test_common_voice_spontaneous_speech(tmp_path):
     assert corpus.notes == []
     for part in ("sps-de", "sps-de/ss-corpus-de.tsv"):
         assert ulimi.read_corpus(tmp_path / part).clips == corpus.clips[:1]
+
+
+def test_a_track_is_read_only_from_a_table_of_results(tmp_path):
+    results = lines(tmp_path / "a.csv", ["path,status,language,track", "a.mkv,ok,en,0", "a.mkv,ok,fr,1"])
+    assert [clip.track for clip in ulimi.read_corpus(results).clips] == [0, 1]
+    assert ulimi.read_corpus(lines(tmp_path / "b.csv", ["path,language,track", "a.mp3,en,7"])).clips[0].track is None

@@ -1,4 +1,4 @@
-"""Opening a recording, which may be a path, a file object or an array, and reading it in blocks."""
+"""Opening a recording, however it was given, and reading it in blocks."""
 
 import os
 import shutil
@@ -6,27 +6,17 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ulimi.audio.containers import check_track, choose_tracks
 from ulimi.audio.demux import MediaFile
 from ulimi.audio.readers import ArrayReader, FileReader, Reader
 from ulimi.audio.samples import as_float, check_channels, check_rate
+from ulimi.audio.sources import Source, source_name, unwrap
 from ulimi.common.arrays import Floats
 from ulimi.common.errors import AudioError, TooLongError, UsageError
-
-
-class Upload(NamedTuple):
-    """A file object with a name to go by. The name is never opened."""
-
-    file: IO[bytes]
-    name: str
-
-
-Source = str | os.PathLike[str] | IO[bytes] | Upload | NDArray[Any]
 
 MAX_SECONDS = 100 * 3600.0
 _LENGTH_SLACK_SECONDS = 1.0  # a stated length may count the encoder's padding
@@ -77,12 +67,6 @@ class Audio:
         return TooLongError(f"it is longer than the limit of {self._max_seconds:g} s. Cut it into parts")
 
 
-def source_name(source: Source) -> str | None:
-    """The path as it was given, or None for audio that has none."""
-    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
-    return os.fspath(name) if isinstance(name, str | os.PathLike) else None
-
-
 @contextmanager
 def open_tracks(
     source: Source,
@@ -92,7 +76,7 @@ def open_tracks(
     max_seconds: float = MAX_SECONDS,
     fill_gaps: bool = True,
 ) -> Iterator[list[Audio]]:
-    """Open a path, a binary file object, or an array with its `rate`. Errors inside the block name the file.
+    """Open any `Source`. An array needs its `rate`. Errors inside the block name the file.
 
     `track` is "default", "all" or a number from 0. Gaps between timestamps are read as silence, so that times are
     a player's. A caller that needs no times saves that work with `fill_gaps=False`, which shortens each gap.
@@ -102,13 +86,13 @@ def open_tracks(
     try:
         with ExitStack() as stack:
             readers: list[Reader]
-            if isinstance(source, np.ndarray):
+            audio, rate, suffix = unwrap(source, rate)
+            if isinstance(audio, np.ndarray):
                 if rate is None:
                     raise UsageError("an array of samples needs its sample rate. Pass rate=8000, for example")
-                readers = [ArrayReader(source, rate) for _ in choose_tracks(track, 1)]
+                readers = [ArrayReader(audio, rate) for _ in choose_tracks(track, 1)]
             else:
-                file = _seekable(source.file if isinstance(source, Upload) else source, stack)
-                media = MediaFile(file, Path(name or "").suffix.lower())
+                media = MediaFile(_seekable(audio, stack), suffix)
 
                 def open_reader(number: int | str) -> Reader:
                     return stack.enter_context(closing(FileReader(media, number, fill_gaps=fill_gaps)))
@@ -147,7 +131,10 @@ def _seekable(source: str | os.PathLike[str] | IO[bytes], stack: ExitStack) -> I
 
 def _check_file_object(file: IO[Any]) -> None:
     if not hasattr(file, "read"):
-        raise UsageError(f"audio is a path, a binary file object or a NumPy array, not {type(file).__name__}")
+        raise UsageError(
+            f"audio is a path, bytes, a binary file object, a NumPy array or a cell of a dataset's audio column, "
+            f"not {type(file).__name__}"
+        )
     name = source_name(file) or "the file object"
     try:
         nothing = file.read(0)

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ulimi.audio.decode import Source
+from ulimi.audio import parquet
 from ulimi.audio.formats import SIGNATURE_BYTES, SUFFIXES, looks_like_audio
+from ulimi.audio.sources import Source
 from ulimi.common.errors import AudioError
 
 _UNFINISHED_OR_SPARE = (".bak", ".crdownload", ".download", ".part", ".partial", ".tmp")
@@ -47,7 +48,7 @@ def audio_files(folder: str, _above: frozenset[str] = frozenset()) -> Iterator[s
 
 
 class Unlisted(NamedTuple):
-    """A folder that gave no files."""
+    """A folder or a shard that gave no recordings."""
 
     path: str
     message: str
@@ -66,5 +67,17 @@ def expand_folders(sources: Iterable[Source]) -> Iterator[Source | Unlisted]:
                 yield path
             if empty:
                 raise AudioError(f"{source}: the folder holds no audio files. Check the path")
+        except AudioError as error:
+            yield Unlisted(os.fspath(source), str(error))
+
+
+def expand_shards(sources: Iterable[Source | Unlisted]) -> Iterator[Source | Unlisted]:
+    """`sources`, with each Parquet shard replaced by the names of its rows or by an error."""
+    for source in sources:
+        if not (isinstance(source, str | os.PathLike) and parquet.is_shard(source)):
+            yield source
+            continue
+        try:
+            yield from parquet.row_names(source)
         except AudioError as error:
             yield Unlisted(os.fspath(source), str(error))

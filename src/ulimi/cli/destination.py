@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ulimi.cli import rows
+from ulimi.cli.hours import SpeechTally
 from ulimi.cli.output import print_notes
 from ulimi.common.errors import UsageError
 from ulimi.common.wording import counted
@@ -52,13 +53,17 @@ class Destination:
         `settings` are what a resumed run must repeat. None is for a live stream, which cannot be resumed.
         """
         statuses: Counter[str] = Counter()
+        tally = SpeechTally()
         with self._open(settings) as (write, finished), progress.show_progress() if self.path else nullcontext():
             for result in progress.track(results(finished), "Identifying", None):
                 write(result)
                 statuses[result.status] += 1
+                tally.add(result)
         if self.path:
             counts = "".join(f", {count} {status}" for status, count in statuses.most_common())
             print_notes([f"wrote {counted(statuses.total(), 'result')} to {self.path}{counts}"])
+        if settings:
+            tally.print(resumed=bool(finished))
         return statuses
 
     @contextmanager
@@ -96,4 +101,5 @@ def run_settings(model: "Model", options: RecognitionKeywords, track: Track) -> 
         "--closed-set": recognizer.candidates.closed,
         "--min-probability": recognizer.min_probability,
         "--track": track,
+        "--codes": options.get("codes"),
     }

@@ -5,20 +5,24 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from ulimi.common import effort
+from ulimi.common import codes, effort
 from ulimi.common.errors import UsageError
 from ulimi.inference import options as recognition
 
 Corpora = Annotated[
     list[Path],
-    Argument(metavar="CORPUS...", help="A folder of languages, a table, Common Voice, Kaldi or NeMo.", readable=False),
+    Argument(
+        metavar="CORPUS...",
+        help="A folder of languages, a table, Common Voice, Kaldi, NeMo, lhotse or Parquet.",
+        readable=False,
+    ),
 ]
 ModelFile = Annotated[
     Path | None, Option("--model", "-m", metavar="MODEL", help="A model file.  [default: built in]", readable=False)
 ]
 OutputModel = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")]
 OutputFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write into.")]
-Force = Annotated[bool, Option("--force", help="Replace what --output names, if it exists.")]
+Force = Annotated[bool, Option("--force", help="Replace the output, if it exists.")]
 Languages = Annotated[
     list[str] | None, Option(metavar="sw,en", help="The only candidates; other speech is unknown. May be repeated.")
 ]
@@ -45,6 +49,9 @@ MinProbability = Annotated[
 Effort = Annotated[
     effort.Effort | None,
     Option(case_sensitive=False, help=f"How much the built-in model computes.  [default: {effort.DEFAULT_EFFORT}]"),
+]
+Codes = Annotated[
+    codes.Codes | None, Option(case_sensitive=False, help="How languages are written.  [default: the model's labels]")
 ]
 Track = Annotated[
     str, Option(metavar="default|all|N", help="The audio track of a file that has several, counted from 0.")

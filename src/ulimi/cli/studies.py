@@ -61,7 +61,9 @@ def audit(
     corpus: options.Corpora,
     recipe: Annotated[
         str | None,
-        Option(metavar="NAME", help="Finds mislabelled clips, in place of the default. classic needs no download."),
+        Option(
+            metavar="NAME", help="Finds mislabelled clips. A corpus of one language is checked with the built-in model."
+        ),
     ] = None,
     form: options.TableOrJson = "table",
     label_map: options.LabelMap = None,

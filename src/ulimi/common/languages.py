@@ -141,15 +141,20 @@ def identity(label: str) -> str:
     return fold(code_of(label) or label)
 
 
-def _fallback_codes(label: str) -> Iterator[str]:
-    """Codes that may stand in for `label`, nearest first: `sv` for `sv-SE`, and `ar` for Egyptian Arabic."""
+def shared_macrolanguage(code: str) -> str | None:
+    """The macrolanguage of a base code, if as a label of speech it covers that member: `ar` for `arz`."""
     from langcodes.data_dicts import MACROLANGUAGES
 
+    return None if MACROLANGUAGES.get(code) in _UNSHARED_MACROLANGUAGES else MACROLANGUAGES.get(code)
+
+
+def _fallback_codes(label: str) -> Iterator[str]:
+    """Codes that may stand in for `label`, nearest first: `sv` for `sv-SE`, and `ar` for Egyptian Arabic."""
     if base := base_code(label):
         yield base
-    if base in MACROLANGUAGES and MACROLANGUAGES[base] not in _UNSHARED_MACROLANGUAGES:
-        yield MACROLANGUAGES[base]
-    if _AKAN in (base, MACROLANGUAGES.get(base)):  # most speech that is labelled Akan is Twi
+    if macrolanguage := shared_macrolanguage(base):
+        yield macrolanguage
+    if _AKAN in (base, macrolanguage):  # most speech that is labelled Akan is Twi
         yield _TWI
 
 
@@ -165,6 +170,13 @@ def match(label: str, known: Sequence[str], *, variants: bool = True) -> str | N
     return None
 
 
+def misspelt(label: str, known: Sequence[str], similarity: float = _MISSPELLING_SIMILARITY) -> str | None:
+    """The code or name among `known` that `label` is close to, if any."""
+    spellings = {spelling.casefold(): spelling for each in known for spelling in (name_of(each), each)}
+    close = difflib.get_close_matches(label[:80].casefold(), spellings, n=1, cutoff=similarity)
+    return spellings[close[0]] if close else None
+
+
 def find_language(label: str, known: Sequence[str]) -> str:
     """The label among a model's `known` ones that means `label`, or a UsageError that says what to do."""
     label = label.strip()
@@ -177,9 +189,8 @@ def find_language(label: str, known: Sequence[str]) -> str:
         if fold(name_of(code)) != fold(label):
             problem += f" ({name_of(code)})"
         raise UsageError(f"{problem}. Teach it with `ulimi add`, or choose from those that `ulimi info` lists")
-    spellings = {spelling.casefold(): spelling for each in known for spelling in (name_of(each), each)}
-    if close := difflib.get_close_matches(label[:80].casefold(), spellings, n=1, cutoff=_MISSPELLING_SIMILARITY):
-        raise UsageError(f"{problem}. Did you mean {spellings[close[0]]!r}?")
+    if meant := misspelt(label, known):
+        raise UsageError(f"{problem}. Did you mean {meant!r}?")
     raise UsageError(f"{problem}. Choose from {', '.join(sorted(known))}")
 
 

@@ -1,23 +1,38 @@
 """A labelled stretch of a recording."""
 
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from ulimi.audio.channels import distinct_channels
-from ulimi.audio.decode import Audio
+from ulimi.audio.decode import Audio, open_tracks
 from ulimi.common.errors import AudioError
+from ulimi.corpus.origins import Origin
 from ulimi.vad.detector import Method
 from ulimi.vad.windows import Window, windows_of
 
 Split = Literal["train", "dev", "test"]
 
+_PATH_PARTS_SHOWN = 3  # language, speaker and file
+
+
+@dataclass(frozen=True)
+class HeldAudio:
+    """A recording that was given in memory."""
+
+    digest: str
+    """Of its bytes or samples."""
+    cell: Mapping[str, Any] = field(compare=False, repr=False)
+    """As an audio column of `datasets` holds it."""
+
 
 @dataclass(frozen=True)
 class Clip:
     path: Path
+    """A file, or a row of a Parquet shard such as `train.parquet#12`. With `held` audio it is only a name."""
     language: str
     speaker: str | None = None
     channel: int | None = None
@@ -31,18 +46,40 @@ class Clip:
     """The name of the collection that the clip comes from, where its list gives one."""
     split: Split | None = None
     """The set that the clip is in, where its corpus is divided."""
+    track: int | None = None
+    """From 0. None is the file's default audio track."""
+    held: HeldAudio | None = None
+    origin: Origin | None = field(default=None, compare=False, repr=False)
+    """The row that it was read from. None for a file in a folder."""
+
+    @contextmanager
+    def open(self) -> Iterator[Audio]:
+        """Its whole recording."""
+        source = self.held.cell if self.held else self.path
+        with open_tracks(source, track="default" if self.track is None else self.track) as [audio]:
+            yield audio
+
+    def with_absolute_path(self) -> "Clip":
+        """For a cluster's workers, which run in other folders."""
+        return self if self.held else replace(self, path=self.path.absolute())
 
     @property
-    def extent(self) -> tuple[str, int | None, float, float | None]:
+    def extent(self) -> tuple[str, int | None, int | None, float, float | None]:
         """Equal for clips of the same part of the same file."""
-        return os.path.abspath(self.path), self.channel, self.start, self.end  # noqa: PTH100
+        return os.path.abspath(self.path), self.track, self.channel, self.start, self.end  # noqa: PTH100
 
     @property
     def description(self) -> str:
         """Its file and, where it is only a part of that, which part."""
         span = f" from {self.start:g} s" if self.start or self.end else ""
         channel = "" if self.channel is None else f", channel {self.channel}"
-        return f"{self.path}{span}{channel}"
+        track = "" if self.track is None else f", track {self.track}"
+        return f"{self.path}{span}{track}{channel}"
+
+    @property
+    def short_description(self) -> str:
+        """`description` for a page that may be shared, which need not say where things are on this machine."""
+        return self.description.replace(str(self.path), "/".join(self.path.parts[-_PATH_PARTS_SHOWN:]), 1)
 
     @property
     def recording(self) -> str:

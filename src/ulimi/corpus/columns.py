@@ -18,6 +18,7 @@ COLUMNS: dict[str, Spellings] = {
         "label locale",
         "language_name language_label source_lang",
         "language_id lang_id",
+        "group",  # as `group` writes it
     ],
     "speaker": [
         "speaker speaker_id spk",
@@ -32,13 +33,20 @@ COLUMNS: dict[str, Spellings] = {
     "collection": ["corpus", "dataset"],
     "source": ["source"],  # a collection or, in a list that `prepare` wrote, the recording that was cut
     "source_start": ["source_start"],  # marks a list that `prepare` wrote
-    "status": ["status"],  # marks a list that `identify` or `check` wrote
+    "status": ["status"],  # marks a list that `identify`, `segment` or `group` wrote
+    "track": ["track"],  # read only in such a list, since elsewhere it is more often a song's number
+    # In a list that `check` wrote. It adds the prefix where the list had a column of that name.
+    "resolved_path": ["resolved_path"],
+    "verdict": ["ulimi_verdict", "verdict"],
+    "expected": ["ulimi_expected", "expected"],
+    "heard": ["ulimi_heard", "heard"],
 }
 """The time columns are in `times`."""
 
 _DESCRIPTIVE = re.compile(
     # Written by Ulimi
-    "name|probability|unknownprobability|(speech)?seconds|top|message|verdict|sourceend|sourcechannel"
+    "name|probability|unknownprobability|(speech)?seconds|top|message|sourceend|sourcechannel|sourcetrack"
+    "|(ulimi)?(score|remark)|ulimi.*|nearest|similarity|mapx|mapy"
     # Row numbers and identifiers
     "|(row|utt|utterance|audio|clip|segment|sample|file)?(id|idx|index|no)|unnamed[0-9]*|key"
     # What is said
@@ -47,6 +55,10 @@ _DESCRIPTIVE = re.compile(
     "|notes?|comments?|remarks?|description|title|url|licen[cs]e|(recording)?date|age|gender|sex|accents?|variant"
     "|segment|.*votes|charpersec|qualitytags|(num|n)?channels|(num|n)samples|format|codec|(wav)?(file)?size"
 )
+
+
+def required_columns(*, path: bool = True, language: bool = True) -> dict[str, Spellings]:
+    return {name: COLUMNS[name] for name, wanted in (("path", path), ("language", language)) if wanted}
 
 
 def unused_columns(table: Table, used: Collection[int]) -> list[int]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ulimi.audio.decode import open_audio
+from ulimi.audio.parquet import shard_row
 from ulimi.audio.resample import WIDE_RATE, Resampler
 from ulimi.common.arrays import Arrays, Floats, Ints, Mask, runs
 from ulimi.common.errors import AudioError, CorpusError
@@ -25,7 +25,7 @@ from ulimi.vad.windows import Window
 
 CACHE_VERSION = 1
 """Raise it when a feature or a training step changes its output."""
-_INDEX_VERSION = 2  # and this when decoding, the detector or the windows do
+_INDEX_VERSION = 3  # and this when decoding, the detector or the windows do
 _BANDWIDTH_DB = 60.0  # the band ends where the spectrum has fallen this far below its peak
 _RUN_UP_STEPS = 25  # decoded before a window, so that the decoder and the resampler have settled
 _FINGERPRINT_CELLS = 40
@@ -96,12 +96,20 @@ def _file_hash(path: Path, *_size_and_time: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _content(clip: Clip) -> tuple[object, ...]:
+    """What a clip's recording is, for a cache key: the hash of its bytes, and all that says how to read them."""
+    track = () if clip.track is None else ("track", clip.track)
+    if clip.held:
+        return clip.held.digest, clip.path.suffix.lower(), *track
+    file, part = shard_row(clip.path) or (clip.path, clip.path.suffix.lower())
+    status = file.stat()
+    return _file_hash(file, status.st_size, status.st_mtime_ns), part, *track
+
+
 def index_clip(clip: Clip, method: Method) -> ClipIndex:
     """Find a clip's speech, or load the cached result. A file that cannot be read gets an index with an `error`."""
     try:
-        status = clip.path.stat()
-        content = _file_hash(clip.path, status.st_size, status.st_mtime_ns), clip.path.suffix.lower()
-        key = cache.digest("index", _INDEX_VERSION, content, clip.channel, clip.start, clip.end, method)
+        key = cache.digest("index", _INDEX_VERSION, _content(clip), clip.channel, clip.start, clip.end, method)
         found = json.loads(cache.remember(key, lambda: _measure(clip, method))["json"].tobytes())
     except AudioError as error:
         return ClipIndex(clip, error=str(error))
@@ -127,7 +135,7 @@ def _measure(clip: Clip, method: Method) -> Arrays:
     """The fields of a `ClipIndex`, as JSON bytes for the cache."""
     refs, spectrum, steps = [], np.full(STEP // 2 + 1, 1e-20), 1e-9
     fingerprint = b""
-    with open_audio(clip.path) as audio:
+    with clip.open() as audio:
         for channel, window in clip.windows(audio, method):
             kept = runs(np.bincount(window.steps - window.steps[0]) > 0) + window.steps[0]
             key = hashlib.sha256(window.samples.tobytes()).hexdigest()[:24]
@@ -166,7 +174,7 @@ def read_windows(clip: Clip, refs: list[WindowRef]) -> Iterator[tuple[WindowRef,
     """The windows at `refs`, from one pass over their part of the clip."""
     first = max(min(ref.steps[0] for ref in refs) - _RUN_UP_STEPS, 0)
     waiting: dict[WindowRef, list[Floats]] = {ref: [] for ref in refs}
-    with open_audio(clip.path) as audio:
+    with clip.open() as audio:
         resampler = Resampler(audio.rate, WIDE_RATE, audio.channels)
         position = first * STEP
         for block in resampler.convert(audio.blocks(clip.start + first * STEP_SECONDS, clip.end)):

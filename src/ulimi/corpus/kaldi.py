@@ -1,5 +1,6 @@
 """Kaldi data directories."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from ulimi.common.errors import CorpusError
@@ -7,11 +8,12 @@ from ulimi.common.languages import tidy
 from ulimi.common.wording import counted
 from ulimi.corpus.clip import Clip, Corpus
 from ulimi.corpus.lists import locate, parse_channel, parse_speaker
+from ulimi.corpus.origins import PLAIN_HEADER, Listing, Origin, plain_cells
 from ulimi.corpus.tables import read_text
 from ulimi.corpus.times import checked_span, parse_time
 
 
-def _read_entries(path: Path) -> dict[str, str]:
+def read_entries(path: Path) -> dict[str, str]:
     """The rest of each line, by its first word."""
     entries: dict[str, str] = {}
     for number, line in enumerate(read_text(path).split("\n"), 1):
@@ -21,31 +23,36 @@ def _read_entries(path: Path) -> dict[str, str]:
     return entries
 
 
-def _read_speakers(folder: Path) -> dict[str, str]:
+def read_speakers(folder: Path) -> dict[str, str]:
     """Speakers by utterance. Kaldi marks an unknown speaker with the utterance's own id, and those are left out."""
     speakers = {}
     if (folder / "utt2spk").exists():
-        speakers = _read_entries(folder / "utt2spk")
+        speakers = read_entries(folder / "utt2spk")
     elif (folder / "spk2utt").exists():
-        for speaker, utterances in _read_entries(folder / "spk2utt").items():
+        for speaker, utterances in read_entries(folder / "spk2utt").items():
             speakers |= dict.fromkeys(utterances.split(), speaker)
     return {utterance: speaker for utterance, speaker in speakers.items() if speaker != utterance}
 
 
-def read_kaldi(folder: Path) -> Corpus:
-    recordings, languages = _read_entries(folder / "wav.scp"), _read_entries(folder / "utt2lang")
+def audio_path(name: str, folder: Path) -> Path:
+    """Kaldi's paths are relative to where its scripts run, which is usually above data/NAME."""
+    return locate(name, [folder, Path(), folder / "..", folder / "../.."])
+
+
+def read_kaldi(folder: Path, *, every_row: bool = False) -> Corpus:
+    recordings, labels = read_entries(folder / "wav.scp"), folder / "utt2lang"
+    languages = read_entries(labels) if labels.exists() or not every_row else {}
     if commands := [name for name, path in recordings.items() if path.endswith("|")]:
         raise CorpusError(
             f"{folder / 'wav.scp'}: the entry for {commands[0]} is a shell command, which Ulimi never runs. "
             "List the audio files themselves; any format will do"
         )
     if (folder / "segments").exists():
-        segments = _read_entries(folder / "segments")
+        segments = read_entries(folder / "segments")
     else:
         segments = {name: f"{name} 0 -1" for name in recordings}
-    speakers = _read_speakers(folder)
-    # Kaldi's paths are relative to where its scripts run, which is usually above data/NAME.
-    audio_folders = [folder, Path(), folder / "..", folder / "../.."]
+    speakers = read_speakers(folder)
+    listing = Listing("kaldi", folder, PLAIN_HEADER, path_column=PLAIN_HEADER.index("path"))
 
     corpus = Corpus([])
     for utterance, segment in segments.items():
@@ -56,16 +63,18 @@ def read_kaldi(folder: Path) -> Corpus:
                 "Correct it"
             )
         recording, start, end, *channel = fields
-        if not (language := tidy(languages.get(utterance) or languages.get(recording, ""))):
+        language = tidy(languages.get(utterance) or languages.get(recording, ""))
+        if not (language or every_row):
             raise CorpusError(f"{where} has no language. Add it to utt2lang")
         clip = Clip(
-            locate(recordings[recording], audio_folders),
+            audio_path(recordings[recording], folder),
             language,
             parse_speaker(speakers.get(utterance, "")),
             parse_channel(channel[0], where) if channel else None,
             *checked_span(parse_time(start, where), parse_time(end, where), where),
         )
-        corpus.clips.append(clip)
+        cells = plain_cells(utterance, clip.path.absolute(), clip.channel, clip.start, clip.end, clip.speaker, language)
+        corpus.clips.append(replace(clip, origin=Origin(listing, 0, cells)))
     if without_audio := [name for name in languages if name not in segments and name not in recordings]:
         count = counted(len(without_audio), "utterance")
         corpus.notes.append(f"{folder / 'utt2lang'}: left out {count} with no audio, such as {without_audio[0]}")

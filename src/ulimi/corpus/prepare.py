@@ -1,7 +1,6 @@
 """Thesis 3.5: from raw calls to cuts of one talker's speech, in training, development and test sets."""
 
 import functools
-import itertools
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,27 +9,24 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import soundfile
 from pydantic import Field
 
-from ulimi.audio.decode import open_audio
 from ulimi.common.arrays import Floats
-from ulimi.common.errors import CorpusError, UlimiError, UsageError
+from ulimi.common.errors import CorpusError, UsageError
 from ulimi.common.settings import Settings, validate
 from ulimi.common.wording import counted, listed
-from ulimi.corpus.clip import Clip
+from ulimi.corpus.clip import Clip, Corpus
+from ulimi.corpus.cuts import Stretch, write_stretches
 from ulimi.corpus.folds import connected_components, divide
 from ulimi.corpus.index import ClipIndex, index_clips
-from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus, source_paths
+from ulimi.corpus.layouts import CorpusSource, LabelMap, paths_or_corpus, read_corpus
 from ulimi.corpus.splits import SPLITS
 from ulimi.runtime import cache
 from ulimi.runtime.executor import open_executor
-from ulimi.runtime.files import atomic_path, claim_folder, file_name, write_table
+from ulimi.runtime.files import claim_folder, file_name, write_table
 from ulimi.runtime.progress import track
 from ulimi.vad.detector import Method
 from ulimi.vad.network import STEP_SECONDS
-
-_FORMATS = {"wav": "WAV", "flac": "FLAC", "sph": "NIST"}
 
 
 class Cutting(Settings):
@@ -126,34 +122,12 @@ def _plan(indexes: list[ClipIndex], cutting: Cutting) -> list[list[Cut]]:
     return plans
 
 
-def _write_cuts(folder: Path, cutting: Cutting, cuts: list[Cut]) -> None:
-    """One pass over a clip. Cuts that an earlier run finished are left."""
-    waiting: dict[Cut, list[Floats]] = {cut: [] for cut in cuts if not (folder / cut.path).exists()}
-    if not waiting:
-        return
-    with open_audio(cuts[0].source.path) as audio:
-        start, end = min(cut.start for cut in waiting), max(cut.end for cut in waiting)
-        position = round(start * audio.rate)
-        for block in itertools.chain(audio.blocks(start, end), [np.zeros((audio.channels, 0), np.float32)]):
-            for cut, parts in list(waiting.items()):
-                first, last = (round(time * audio.rate) - position for time in (cut.start, cut.end))
-                if first < block.shape[1] or not block.size:
-                    parts.append(block[cut.channel, max(first, 0) : last])
-                if last <= block.shape[1] or not block.size:
-                    _write(folder / cut.path, np.concatenate(waiting.pop(cut)), audio.rate, cutting)
-            position += block.shape[1]
-
-
-def _write(path: Path, samples: Floats, rate: int, cutting: Cutting) -> None:
-    scale = 32768 / max(np.abs(samples).max(initial=0), 1)  # float files may go past full scale
-    integers = np.clip(np.rint(samples * scale), -32768, 32767).astype(np.int16)
-    with atomic_path(path, durable=False) as scratch:
-        try:
-            soundfile.write(os.fsencode(scratch), integers, rate, "PCM_16", format=_FORMATS[cutting.format])
-        except soundfile.LibsndfileError as error:
-            raise UlimiError(
-                f"cannot write {path}: {error.error_string} Free space, or choose another format"
-            ) from error
+def _write_cuts(folder: Path, cuts: list[Cut]) -> None:
+    """The cuts of one clip. Those that an earlier run finished are left."""
+    stretches = [Stretch(folder / cut.path, cut.channel, cut.start, cut.end) for cut in cuts]
+    if unwritten := [stretch for stretch in stretches if not stretch.path.exists()]:
+        with cuts[0].source.open() as audio:
+            write_stretches(audio, unwritten)
 
 
 def _divide(indexes: list[ClipIndex], plans: list[list[Cut]]) -> tuple[dict[str, list[Cut]], list[str]]:
@@ -198,12 +172,13 @@ def prepare(
     **settings: object,
 ) -> Prepared:
     """Write cuts and train.tsv, dev.tsv and test.tsv into `folder`. `settings` are the fields of `Cutting`."""
-    cutting, folder, paths = validate(Cutting, settings, "prepare"), Path(folder), source_paths(corpus)
+    cutting, folder, given = validate(Cutting, settings, "prepare"), Path(folder), paths_or_corpus(corpus)
+    paths = [] if isinstance(given, Corpus) else given
     if inside := [path for path in paths if folder.resolve().is_relative_to(path.resolve())]:
         raise UsageError(
             f"{folder} is inside the corpus {inside[0]}, which must not change. Choose a folder outside it"
         )
-    read = read_corpus(paths or corpus, label_map, split="all")
+    read = read_corpus(given, label_map, split="all")
     with open_executor(jobs) as executor:
         indexes = index_clips(read.clips, cutting.speech, executor)
         plans, errors = _plan(indexes, cutting), [each.error for each in indexes if each.error]
@@ -214,7 +189,7 @@ def prepare(
         claim_folder(
             folder, cache.digest(cutting, [(each.key, each.clip.language, each.clip.speaker) for each in indexes])
         )
-        for _ in track(executor.map(functools.partial(_write_cuts, folder, cutting), plans), "Cutting", len(plans)):
+        for _ in track(executor.map(functools.partial(_write_cuts, folder), plans), "Cutting", len(plans)):
             pass
     sets, undivided = _divide(indexes, plans)
     for name, cuts in sets.items():

@@ -1,6 +1,8 @@
 """The training, development and test sets that a corpus may already be divided into."""
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal
 
 from ulimi.common.wording import counted
@@ -25,6 +27,12 @@ _PREFERENCES: dict[SplitChoice, Sequence[tuple[Split | None, ...]]] = {
 def split_named(name: str) -> Split | None:
     """The set that a cell, a list or a folder of this name stands for."""
     return next((split for split, names in _NAMES.items() if name.casefold() in names), None)
+
+
+def split_in_name(path: Path) -> Split | None:
+    """The set that a word of a path names, the last first: `cuts_dev-clean.jsonl.gz`, `train/0000.parquet`."""
+    words = re.findall("[a-z]+", path.as_posix().casefold())
+    return next(filter(None, map(split_named, reversed(words))), None)
 
 
 def select_split(corpus: Corpus, choice: SplitChoice, name: str) -> Corpus:

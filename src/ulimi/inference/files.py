@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ulimi.audio.containers import other_tracks_note
-from ulimi.audio.decode import MAX_SECONDS, Audio, Source, open_tracks, source_name
+from ulimi.audio.decode import MAX_SECONDS, Audio, open_tracks
 from ulimi.audio.folders import Unlisted
+from ulimi.audio.sources import Source, source_name
 from ulimi.common.errors import AudioError
 from ulimi.inference.options import Track
 from ulimi.inference.recognizer import Recognizer

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
+from ulimi.common.codes import Codes, check_codes
 from ulimi.common.effort import Effort, check_effort
 from ulimi.common.errors import UsageError
 
@@ -26,11 +27,14 @@ class RecognitionOptions:
     """Below this, the best language is not named and the status is uncertain. 0 always guesses."""
     effort: Effort | None = None
     """For a model that has several encoders to choose from, as the built-in one does. None is the model's own."""
+    codes: Codes | None = None
+    """How languages are written in results. None is the model's own labels, which are BCP 47 in the built-in one."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.min_probability <= 1:
             raise UsageError(f"min_probability is {self.min_probability}. Give a number from 0 to 1")
         check_effort(self.effort)
+        check_codes(self.codes)
 
 
 class RecognitionKeywords(TypedDict, total=False):
@@ -41,3 +45,4 @@ class RecognitionKeywords(TypedDict, total=False):
     closed_set: bool
     min_probability: float
     effort: Effort | None
+    codes: Codes | None

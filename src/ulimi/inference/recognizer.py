@@ -31,6 +31,8 @@ class Recognizer:
     min_probability: float
     stages: tuple[int, ...]
     """Of the cascade, as `Recipe.stages` gives them."""
+    codes: tuple[str, ...]
+    """The candidates as results write them. Two may share a code, as two accents of one language do."""
 
     def recognize(self, audio: Audio) -> dict[int, Result]:
         """A result for each channel that holds a signal of its own."""
@@ -50,19 +52,30 @@ class Recognizer:
 
     def decide(self, posterior: Posterior, seconds: float) -> Result:
         """Name the best candidate, unless the speech is probably none of them or that one is not likely enough."""
-        order = np.argsort(-posterior.logs, kind="stable")
+        posterior = self._merged_by_code(posterior)
+        order = [n for n in np.argsort(-posterior.logs, kind="stable") if posterior.logs[n] > -np.inf]
         result = Result(
             status=posterior.status(self.min_probability),
             speech_seconds=round(seconds, 2),
-            probabilities={self.labels[n]: _rounded(np.exp(posterior.logs[n])) for n in order},
+            probabilities={self.codes[n]: _rounded(np.exp(posterior.logs[n])) for n in order},
             unknown_probability=round(posterior.unknown_probability, 7),
         )
         if result.status != "ok":
             return result
         best = order[0]
         return replace(
-            result, language=self.labels[best], name=self.names[best], probability=_rounded(posterior.confidence)
+            result, language=self.codes[best], name=self.names[best], probability=_rounded(posterior.confidence)
         )
+
+    def _merged_by_code(self, posterior: Posterior) -> Posterior:
+        """With all of each code's probability on the likeliest candidate that has that code."""
+        if len(set(self.codes)) == len(self.codes):
+            return posterior
+        logs, likeliest = np.full_like(posterior.logs, -np.inf), dict[str, int]()
+        for candidate in np.argsort(-posterior.logs, kind="stable").tolist():
+            holder = likeliest.setdefault(self.codes[candidate], candidate)
+            logs[holder] = np.logaddexp(logs[holder], posterior.logs[candidate])
+        return replace(posterior, logs=logs)
 
 
 class ScoreAccumulator:
@@ -96,7 +109,12 @@ class ScoreAccumulator:
         result = self._recognizer.decide(posterior, sum(self._seconds))
         if not shares or result.status == "unknown":
             return result
-        mixed = {self._recognizer.labels[language]: round(share, 3) for language, share in shares.items()}
+        mixed: dict[str, float] = {}
+        for language, share in shares.items():
+            code = self._recognizer.codes[language]
+            mixed[code] = round(mixed.get(code, 0) + share, 3)
+        if len(mixed) == 1:
+            return result
         parts = ", ".join(f"{label} {share:.0%}" for label, share in mixed.items())
         return replace(result, mixed=mixed, message=f"more than one language: {parts}. `segment` says when")
 

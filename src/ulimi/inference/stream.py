@@ -172,7 +172,7 @@ class Stream:
         """Page's CUSUM test: each language's summed log-likelihood ratio against the verdict, never below zero."""
         posterior, named = self._recognizer.score([evidence]), self.verdict.language
         logs = capped(posterior.logs)
-        current = logs[self._recognizer.labels.index(named)] if named else max(-SWITCH_NATS / 2, logs.min())
+        current = logs[self._recognizer.codes.index(named)] if named else max(-SWITCH_NATS / 2, logs.min())
         self._change_scores = np.maximum(self._change_scores + logs - current, 0) * (posterior.known_log_odds >= 0)
         self._finished = pooled([*self._finished, evidence]) if self._change_scores[logs.argmax()] > 0 else []
         if self._finished and self._change_scores.max() > 2 * SWITCH_NATS:

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from ulimi.audio.channels import distinct_channels
-from ulimi.audio.decode import MAX_SECONDS, Audio, Source, open_tracks
+from ulimi.audio.decode import MAX_SECONDS, Audio, open_tracks
+from ulimi.audio.sources import Source
 from ulimi.common.arrays import Floats, log_softmax
 from ulimi.decision.candidates import Posterior
 from ulimi.decision.smoothing import best_path
@@ -77,6 +78,11 @@ def segment_audio(recognizer: Recognizer, audio: Audio) -> list[Segment]:
     return sorted(itertools.chain(*found), key=lambda segment: segment.start)
 
 
+def segment_tracks(recognizer: Recognizer, tracks: list[Audio]) -> list[Segment]:
+    found = [replace(each, track=audio.track) for audio in tracks for each in segment_audio(recognizer, audio)]
+    return sorted(found, key=lambda segment: segment.start)
+
+
 def segment(
     recognizer: Recognizer,
     source: Source,
@@ -85,5 +91,4 @@ def segment(
     track: Track = "default",
 ) -> list[Segment]:
     with open_tracks(source, rate, track, max_seconds=max_seconds) as tracks:
-        found = [replace(each, track=audio.track) for audio in tracks for each in segment_audio(recognizer, audio)]
-    return sorted(found, key=lambda segment: segment.start)
+        return segment_tracks(recognizer, tracks)

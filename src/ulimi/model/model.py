@@ -12,10 +12,12 @@ from typing import Any, Unpack
 import numpy as np
 from pydantic import TypeAdapter
 
-from ulimi.audio.decode import Source
-from ulimi.audio.folders import expand_folders
+from ulimi.audio.decode import open_audio
+from ulimi.audio.folders import expand_folders, expand_shards
+from ulimi.audio.sources import Source, each_source
 from ulimi.audio.telephone import Encoding
-from ulimi.common.arrays import Arrays
+from ulimi.common.arrays import Arrays, Floats
+from ulimi.common.codes import written_as
 from ulimi.common.effort import DEFAULT_EFFORT, Effort, check_effort
 from ulimi.common.errors import UsageError
 from ulimi.common.settings import validate
@@ -25,6 +27,7 @@ from ulimi.decision.candidates import Candidates
 from ulimi.evaluation.figures import Evaluation
 from ulimi.evaluation.trials import run_trials
 from ulimi.inference import files, timeline
+from ulimi.inference.embedding import Embedder
 from ulimi.inference.ensemble import Ensemble
 from ulimi.inference.options import RecognitionKeywords, RecognitionOptions, Track
 from ulimi.inference.recognizer import Recognizer
@@ -42,7 +45,7 @@ class Model:
     """Get one from `ulimi.train`, `ulimi.add` or `ulimi.load`. Many threads may share it.
 
     Wherever `**options` appears, it takes the fields of `RecognitionOptions`: `languages`, `prior`, `closed_set`,
-    `min_probability` and `effort`.
+    `min_probability`, `effort` and `codes`.
     """
 
     def __init__(
@@ -82,9 +85,12 @@ class Model:
         candidates = Candidates.choose(known, chosen.languages, chosen.prior, chosen.closed_set)
         labels = tuple(known[index] for index in candidates.indices)
         names = tuple(self.summary.languages[label].name for label in labels)
-        return Recognizer(
-            self._ensemble, candidates, labels, names, chosen.min_probability, self._stages(chosen.effort)
-        )
+        stages, codes = self._stages(chosen.effort), tuple(written_as(label, chosen.codes) for label in labels)
+        return Recognizer(self._ensemble, candidates, labels, names, chosen.min_probability, stages, codes)
+
+    def embedder(self, effort: Effort | None = None) -> Embedder:
+        """The object under `embed`."""
+        return Embedder(self._ensemble, self._stages(effort)[-1])
 
     def _stages(self, effort: Effort | None) -> tuple[int, ...]:
         check_effort(effort)
@@ -114,7 +120,7 @@ class Model:
         track: Track = "default",
         **options: Unpack[RecognitionKeywords],
     ) -> Result:
-        """The language of a path, a binary file object, or samples with their `rate`.
+        """The language of a path, bytes, a binary file object, a dataset's audio cell, or samples with their `rate`.
 
         Where channels hold different talkers, this is the one with the most speech, and its `channels` has all.
         """
@@ -122,7 +128,7 @@ class Model:
 
     def identify_all(
         self,
-        sources: str | os.PathLike[str] | Iterable[Source],
+        sources: Source | Iterable[Source],
         rate: int | None = None,
         *,
         track: Track = "default",
@@ -131,15 +137,18 @@ class Model:
         scheduler: str | None = None,
         **options: Unpack[RecognitionKeywords],
     ) -> Iterator[Result]:
-        """Results for files and folders as they come, in order, less the paths in `skip`. A bad file gets an error."""
+        """Results for recordings, folders and Parquet shards as they come, in order, less the paths in `skip`.
+
+        A bad file gets an error.
+        """
         recognizer = self.recognizer(**options) if scheduler else self._ready(**options)  # workers fetch their own
         work = functools.partial(files.identify_or_report, recognizer, rate, track, Path.cwd())
-        done, listed = set(map(canonical_path, skip)), [sources] if isinstance(sources, str | os.PathLike) else sources
+        done = set(map(canonical_path, skip))
 
         def is_done(source: object) -> bool:
             return bool(done) and isinstance(source, str | os.PathLike) and canonical_path(source) in done
 
-        wanted = itertools.filterfalse(is_done, expand_folders(listed))
+        wanted = itertools.filterfalse(is_done, expand_shards(expand_folders(each_source(sources))))
         return (result for found in map_lazily(work, wanted, jobs, scheduler, self.device) for result in found)
 
     def segment(
@@ -152,6 +161,15 @@ class Model:
     ) -> list[Segment]:
         """Which language is spoken when, on each channel."""
         return timeline.segment(self._ready(**options), audio, rate, track=track)
+
+    def embed(self, audio: Source, rate: int | None = None, *, effort: Effort | None = None) -> Floats | None:
+        """A float32 vector of length one for all of a recording's speech, or None if it has none.
+
+        Recordings in one language have a high cosine. Only vectors of one model and one effort can be compared.
+        """
+        self.download(effort)
+        with open_audio(audio, rate) as opened:
+            return self.embedder(effort).embed(opened)
 
     def stream(
         self,

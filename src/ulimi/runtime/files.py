@@ -16,6 +16,7 @@ from ulimi.common.errors import UlimiError, UsageError
 # A spreadsheet runs a cell that starts with one of these. Quotes that already stand before one get another,
 # so that `plain_cell` can always undo `safe_cell`.
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
+_NEGATIVE_NUMBER = re.compile(r"-(0|[1-9][0-9]*)([.,][0-9]+)?(e-?[0-9]+)?")
 _RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)  # by Windows
 
 
@@ -87,7 +88,8 @@ def write_text(path: Path, text: str) -> None:
 
 def safe_cell(value: object) -> object:
     """`value`, behind a quote if a spreadsheet would take it for a formula."""
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+    is_formula = isinstance(value, str) and _FORMULA.match(value) and not _NEGATIVE_NUMBER.fullmatch(value)
+    return f"'{value}" if is_formula else value
 
 
 def plain_cell(text: str) -> str:
@@ -95,13 +97,14 @@ def plain_cell(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def write_table(path: Path, rows: Iterable[Iterable[object]]) -> None:
-    """Write a CSV or TSV file, as the suffix says."""
+def write_table(path: Path, rows: Iterable[Iterable[object]], separator: str | None = None) -> None:
+    """Write a table. With no `separator` it is CSV or TSV, as the suffix says."""
+    separator = separator or ("\t" if path.suffix.lower() == ".tsv" else ",")
     with (
         atomic_path(path) as scratch,
         scratch.open("w", encoding="utf-8", errors="surrogateescape", newline="") as table,
     ):
-        writer = csv.writer(table, delimiter="\t" if path.suffix == ".tsv" else ",", lineterminator="\n")
+        writer = csv.writer(table, delimiter=separator, lineterminator="\n")
         writer.writerows(map(safe_cell, row) for row in rows)
 
 

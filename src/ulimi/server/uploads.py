@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import Message, Receive
 
-from ulimi.audio.decode import Upload
+from ulimi.audio.sources import Upload
 from ulimi.inference.options import Track
 from ulimi.inference.recognizer import Recognizer
 from ulimi.server.config import UPLOADS_PER_CORE

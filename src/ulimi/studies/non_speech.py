@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ulimi.audio.decode import open_audio
 from ulimi.audio.resample import WIDE_RATE, resample
 from ulimi.common.arrays import Floats, Ints
 from ulimi.common.wording import listed
@@ -33,7 +32,7 @@ _PRECISION_OVER_CHANCE, _PRECISION_BOUNDS = 3, (0.6, 0.9)
 def _pause_features(index: ClipIndex) -> Floats | None:
     """(bands + 1,): the mean log mel spectrum of a clip's pauses, and its level's deviation. None if it has none."""
     clip, channel = index.clip, index.windows[0].channel
-    with open_audio(clip.path) as audio:
+    with clip.open() as audio:
         blocks = audio.blocks(clip.start, min(clip.start + _MAX_SECONDS, clip.end or np.inf))
         samples = resample(np.concatenate([block[channel] for block in blocks]), audio.rate, WIDE_RATE)
     steps = frames_of(samples, STEP, STEP)

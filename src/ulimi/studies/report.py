@@ -1,7 +1,6 @@
 """One self-contained HTML page on how well some models do."""
 
 import base64
-import io
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -11,15 +10,13 @@ from typing import Any, Unpack
 
 import jinja2
 import numpy as np
-import soundfile
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from ulimi.audio.decode import open_audio
-from ulimi.audio.resample import WIDE_RATE
 from ulimi.common.errors import UsageError
 from ulimi.common.languages import name_of
 from ulimi.corpus.clip import Clip
+from ulimi.corpus.cuts import opening_mp3
 from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
 from ulimi.evaluation import metrics
 from ulimi.evaluation.figures import NO_ANSWER, Evaluation
@@ -35,7 +32,6 @@ DURATIONS = (1, 3, 5, 10, 30)
 """Seconds of speech at which accuracy is measured, as far as the clips are that long."""
 _THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _ERRORS_SHOWN, _UNANSWERED_SHOWN = 15, 50
-_PATH_PARTS_SHOWN = 3  # language, speaker and file: the page may be shared, and the rest is about this machine
 _PERCENT_TICKS = (0, 20, 40, 60, 80, 100)
 _DET_TICKS = (0.1, 1, 5, 20, 50, 80)
 
@@ -57,15 +53,7 @@ def _data_address(kind: str, data: bytes) -> str:
 
 
 def _mp3_address(clip: Clip, model: Model) -> str:
-    """The clip's first window of speech, as MP3."""
-    with open_audio(clip.path) as audio:
-        _, window = next(clip.windows(audio, model.recipe.speech))
-    soundfile.write(sound := io.BytesIO(), 0.9 * window.samples / np.abs(window.samples).max(), WIDE_RATE, format="MP3")
-    return _data_address("audio/mpeg", sound.getvalue())
-
-
-def _short_name(clip: Clip) -> str:
-    return clip.description.replace(str(clip.path), "/".join(clip.path.parts[-_PATH_PARTS_SHOWN:]), 1)
+    return _data_address("audio/mpeg", opening_mp3(clip, model.recipe.speech))
 
 
 def _normal_deviates(percent: ArrayLike) -> ArrayLike:
@@ -221,7 +209,7 @@ def report(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     templates.filters["percent"] = lambda share: "" if share is None else f"{share:.1%}"
-    templates.filters["short_name"] = _short_name
+    templates.filters["short_name"] = lambda clip: clip.short_description
     page = templates.get_template("report.html").render(
         sections={name: _section(named[name], each, families, embed_audio) for name, each in whole.items()},
         headlines={name: each.figures.headlines() for name, each in whole.items()},

@@ -1,0 +1,72 @@
+"""Writing stretches of a recording as files, to keep or to listen to."""
+
+import io
+import itertools
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import soundfile
+
+from ulimi.audio.decode import Audio
+from ulimi.audio.resample import WIDE_RATE
+from ulimi.common.arrays import Floats
+from ulimi.common.errors import UlimiError
+from ulimi.corpus.clip import Clip
+from ulimi.runtime.files import atomic_path
+from ulimi.vad.detector import Method
+
+_FORMATS = {".wav": "WAV", ".flac": "FLAC", ".sph": "NIST"}
+_LISTENING_PEAK = 0.9
+
+
+class Stretch(NamedTuple):
+    path: Path
+    """The file to write, whose suffix gives the format."""
+    channel: int | None
+    """None keeps every channel."""
+    start: float
+    end: float
+    """Seconds in the recording."""
+
+
+def write_stretches(audio: Audio, stretches: Iterable[Stretch]) -> None:
+    """As 16-bit files at the recording's own rate, from one pass over it."""
+    waiting: dict[Stretch, list[Floats]] = {stretch: [] for stretch in stretches}
+    if not waiting:
+        return
+    start, end = min(each.start for each in waiting), max(each.end for each in waiting)
+    position = round(start * audio.rate)
+    for block in itertools.chain(audio.blocks(start, end), [np.zeros((audio.channels, 0), np.float32)]):
+        for stretch, parts in list(waiting.items()):
+            first, last = (round(time * audio.rate) - position for time in (stretch.start, stretch.end))
+            channels = slice(None) if stretch.channel is None else [stretch.channel]
+            if first < block.shape[1] or not block.size:
+                parts.append(block[channels, max(first, 0) : last])
+            if last <= block.shape[1] or not block.size:
+                _write(stretch.path, np.concatenate(waiting.pop(stretch), axis=1), audio.rate)
+        position += block.shape[1]
+
+
+def _write(path: Path, samples: Floats, rate: int) -> None:
+    """`samples` is (channels, samples)."""
+    scale = 32768 / max(np.abs(samples).max(initial=0), 1)  # float files may go past full scale
+    integers = np.clip(np.rint(samples * scale), -32768, 32767).astype(np.int16)
+    with atomic_path(path, durable=False) as scratch:
+        try:
+            soundfile.write(os.fsencode(scratch), integers.T, rate, "PCM_16", format=_FORMATS[path.suffix])
+        except soundfile.LibsndfileError as error:
+            raise UlimiError(
+                f"cannot write {path}: {error.error_string} Free space, or choose another format"
+            ) from error
+
+
+def opening_mp3(clip: Clip, method: Method) -> bytes:
+    """A clip's first window of speech, as an MP3 file for a page."""
+    with clip.open() as audio:
+        _, window = next(clip.windows(audio, method))
+    samples = _LISTENING_PEAK * window.samples / np.abs(window.samples).max()
+    soundfile.write(sound := io.BytesIO(), samples, WIDE_RATE, format="MP3")
+    return sound.getvalue()
