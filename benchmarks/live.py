@@ -53,13 +53,13 @@ def calls():
     switching = derived("switching", "vox14-test")
     rows = csv.DictReader(switching.read_text().splitlines(), delimiter="\t")
     recordings = [(switching.with_name(name), [*own]) for name, own in itertools.groupby(rows, lambda row: row["path"])]
-    joined = [
+    four_speakers = [
         own[n : n + 4]
         for label in model.languages
         if (own := [c for c in clips if c.language == label])
         for n in (0, 4, 8)
     ]
-    yield "Case", "Result", "Target"
+    yield "Case", "Result"
     with open_executor() as executor:
         found = {
             (each.path, each.channel): each.language for each in model.identify_all(sorted({s.path for s in sides}))
@@ -67,46 +67,42 @@ def calls():
         yield (
             "Two-sided calls: sides named by identify",
             percent([found.get((str(s.path), s.channel)) == s.language for s in sides]),
-            "85%",
         )
         verdicts = list(executor.map(lambda side: _side(model, side), sides[::2]))
         yield (
             "The first talker's side, streamed",
             percent([v.language == s.language for v, s in zip(verdicts, sides[::2], strict=True)]),
-            "",
         )
-        yield "Verdicts during the 35 s of ringback", sum(verdict.call_seconds <= 35 for verdict in verdicts), 0
+        yield "Verdicts during the 35 s of ringback", sum(verdict.call_seconds <= 35 for verdict in verdicts)
 
-        heard = list(executor.map(lambda clip: _mulaw_call(model, clip), clips))
-        finals = [verdicts[-1] for verdicts in heard]
+        histories = list(executor.map(lambda clip: _mulaw_call(model, clip), clips))
+        finals = [verdicts[-1] for verdicts in histories]
         right = np.array([verdict.language == clip.language for verdict, clip in zip(finals, clips, strict=True)])
         named = np.array([verdict.status == "ok" for verdict in finals])
-        yield "vox14-test as 20 ms mu-law frames: final verdicts right", percent(right), "90%"
-        yield "Called unknown or no_speech, which counts as wrong", percent(~named), ""
+        yield "vox14-test as 20 ms mu-law frames: final verdicts right", percent(right)
+        yield "Not named (uncertain, unknown or no_speech), which counts as wrong", percent(~named)
         stated = percent([verdict.probability for verdict in finals if verdict.probability])
-        yield "Of those named: right, and mean stated probability", f"{percent(right[named])}, {stated}", ""
-        yield "Median seconds of speech", f"{np.median([verdict.speech_seconds for verdict in finals]):.1f}", 4
-        changes = [len([*itertools.groupby(verdict.language for verdict in verdicts)]) - 1 for verdicts in heard]
-        yield "Calls whose provisional language changed more than once", percent(np.array(changes) > 1), ""
+        yield "Of those named: right, and mean stated probability", f"{percent(right[named])}, {stated}"
+        yield "Median seconds of speech", f"{np.median([verdict.speech_seconds for verdict in finals]):.1f}"
+        changes = [len([*itertools.groupby(verdict.language for verdict in verdicts)]) - 1 for verdicts in histories]
+        yield "Calls whose provisional language changed more than once", percent(np.array(changes) > 1)
 
         total, labelled, correct = np.sum(list(executor.map(lambda each: _timeline(model, *each), recordings)), axis=0)
-        yield "Switching recordings: time with a label", percent(labelled / total), "80%"
-        yield "Of that, right", percent(correct / labelled), "88%"
+        yield "Switching recordings: time with a label", percent(labelled / total)
+        yield "Of that, right", percent(correct / labelled)
         yield (
             "Reported as mixed by identify",
             percent([bool(each.mixed) for each in model.identify_all(p for p, _ in recordings)]),
-            "",
         )
 
         def languages(own):
             samples = np.concatenate([mono(clip.path, 16000) for clip in own])
             return len({each.language for each in model.segment(samples, 16000)} - {None})
 
-        for name, groups in [("one clip", [[clip] for clip in clips[::2]]), ("four speakers", joined)]:
+        for name, groups in [("one clip", [[clip] for clip in clips[::2]]), ("four speakers", four_speakers)]:
             yield (
                 f"Recordings of one language ({name}) that come out as one",
                 percent([n == 1 for n in executor.map(languages, groups)]),
-                "90%",
             )
 
 
@@ -124,7 +120,7 @@ async def _call(port, client, samples):
         writer.write(struct.pack(">BH", 0x10, 320) + data[320 * frame : 320 * frame + 320])
     writer.close()
     finished, verdict = time.monotonic(), (await client.get(f"/v1/calls/{call}")).json()
-    return finished - started - verdict["call_seconds"] if verdict["final"] else None
+    return finished - started - verdict["call_seconds"] if verdict.get("final") else None
 
 
 async def _nuisance(port, client, upload, until):
@@ -132,12 +128,14 @@ async def _nuisance(port, client, upload, until):
 
     async def uploads():
         while upload:
-            await client.post("/v1/identify", files={"file": upload}, timeout=None)
+            response = await client.post("/v1/identify", files={"file": upload}, timeout=None)
+            await asyncio.sleep(float(response.headers.get("Retry-After", 0)))
 
+    rubbish = itertools.cycle([b"\x77" * 99, b"\x01\x00\x10abc", None])
     uploading, stalled = asyncio.ensure_future(uploads()), []
-    for content in itertools.cycle([b"\x77" * 99, b"\x01\x00\x10abc", b"\x01\x00\x10" + bytes(16) + b"\x10\x01\x40ab"]):
-        if time.monotonic() > until:
-            break
+    while time.monotonic() < until:
+        half_a_packet = b"\x01\x00\x10" + uuid.uuid4().bytes + b"\x10\x01\x40ab"
+        content = next(rubbish) or half_a_packet
         stalled.append((await asyncio.open_connection("127.0.0.1", port))[1])
         stalled[-1].write(content)
         if len(stalled) > 5:
@@ -171,10 +169,9 @@ def load():
             lags, unfinished = asyncio.run(_load(address, int(port), voices, upload.getvalue()))
         finally:
             server.kill()
-    yield f"{CALLS} AudioSocket calls at once for {LOAD_SECONDS} s", "Result", "Target"
-    yield "Verdicts, and calls without one", f"{len(lags)}, {unfinished}", ""
+    yield f"{CALLS} AudioSocket calls at once for {LOAD_SECONDS} s", "Result"
+    yield "Verdicts, and calls without one", f"{len(lags)}, {unfinished}"
     yield (
         "Seconds behind the audio: median, 95th percentile",
         "{:.2f}, {:.2f}".format(*np.quantile(lags, [0.5, 0.95])),
-        "under 1",
     )

@@ -123,6 +123,13 @@ def test_the_same_file_again_or_other_languages_ask_again(page, files):
     expect(page.locator(".bar")).to_have_count(2)
 
 
+def test_leaving_a_field_whose_value_is_in_use_does_not_start_again(page, files):
+    page.fill("#languages", "sw,en")
+    page.set_input_files("#file", files / "swahili.wav")
+    page.click("#segments button")
+    expect(page.locator("#timeline")).to_have_class("playing")
+
+
 @pytest.mark.parametrize("status", [200, 503])
 def test_a_slow_answer_for_an_earlier_file_is_dropped(page, files, status):
     held = []

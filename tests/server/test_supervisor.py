@@ -24,7 +24,7 @@ def test_sigterm_under_live_calls_loses_no_verdict_and_logs_each(model_file):
     with webhook_receiver() as hook:
         env = {"ULIMI_MODEL": str(model_file), "ULIMI_WEBHOOK": hook.url, "ULIMI_TOKEN": "hunter2"}
         env |= {"ULIMI_LANGUAGES": "fr,sw", "ULIMI_LOG_FORMAT": "json", "ULIMI_MAX_SILENCE": "600"}
-        with serve_command("--idle-seconds", 600, "--drain-seconds", 600, env=env) as server:
+        with serve_command("--idle-seconds", 600, "--deadline", 600, "--drain-seconds", 600, env=env) as server:
             server.headers["Authorization"] = "Bearer hunter2"
             lines = {call_id: server.dial(call_id) for call_id in (new_id() for _ in range(CALLS))}
             for line in lines.values():
@@ -91,6 +91,11 @@ def test_two_workers_share_an_address_and_outlive_each_other(model_file):
     assert first.startswith("Serving 2 languages at http://127.0.0.1:")
     assert any(" request id=trace-1 " in line and " code=200 status=ok language=sw " in line for line in log)
     assert all(line[:4].isdigit() and "hunter2" not in line for line in log)
+
+
+def test_a_workers_error_at_the_start_is_the_commands_error(model_file, tmp_path):
+    store = tmp_path / "missing/verdicts.sqlite"
+    assert "--store" in run("serve", "-m", model_file, "--port", 0, "--workers", 2, "--store", store, status=2).stderr
 
 
 def test_a_port_in_use_is_explained(model_file):

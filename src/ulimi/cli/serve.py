@@ -21,7 +21,6 @@ def _with_environment_variables(command: Callable[..., None]) -> Callable[..., N
         if name != "return":
             kind, option = map(copy.copy, get_args(annotation))
             option.envvar = [f"ULIMI_{name.upper()}", *filter(None, [option.envvar])]
-            option.show_envvar = False
             command.__annotations__[name] = Annotated[kind, option]
     return command
 
@@ -36,9 +35,7 @@ def serve(
     audiosocket: Annotated[int | None, Option(metavar="PORT", help="For Asterisk.")] = None,
     allow_peer: Annotated[list[str] | None, Option(metavar="CIDR", help="Who may connect to AudioSocket.")] = None,
     twilio_url: Annotated[str | None, Option(metavar="URL", help="The wss:// address that Twilio is given.")] = None,
-    twilio_token: Annotated[
-        str | None, Option(envvar="TWILIO_AUTH_TOKEN", help="Checks Twilio's signature. Or set TWILIO_AUTH_TOKEN.")
-    ] = None,
+    twilio_token: Annotated[str | None, Option(envvar="TWILIO_AUTH_TOKEN", help="Checks Twilio's signature.")] = None,
     webhook: Annotated[str | None, Option(metavar="URL", help="POST each call's final verdict here.")] = None,
     store: Annotated[
         str | None,

@@ -8,6 +8,7 @@ FETCH_SECONDS = 3.0
 """A draining server stays up this long after its last call, so that the dialplan can fetch the verdict."""
 EXIT_SECONDS = 8.0
 """From the drain's deadline to the end of the process, for the last verdicts, fetches and webhooks."""
+_KILL_SECONDS = 0.7  # of those, for a forced end and its line in the log
 
 
 class SharedState:
@@ -43,6 +44,11 @@ class SharedState:
     def seconds_to_deadline(self) -> float:
         """Infinite until a drain starts, and negative once its time is up."""
         return self._drain_deadline.value - time.monotonic()
+
+    @property
+    def must_exit(self) -> bool:
+        """Whether a process that is still up has to be ended by force."""
+        return self.seconds_to_deadline + EXIT_SECONDS < _KILL_SECONDS
 
     @property
     def drained(self) -> bool:

@@ -1,30 +1,20 @@
-"""The server as a whole: its ports, its signals, and its worker processes where there are several."""
+"""The server as a whole: its ports, its signals, and its one worker or pool of them."""
 
 import contextlib
-import logging
-import multiprocessing
-import os
 import signal
 import socket
 import sys
-import tempfile
 import threading
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from multiprocessing.connection import Connection
-from pathlib import Path
+from collections.abc import Iterator
 from types import FrameType
 
 from ulimi.common.errors import UlimiError
 from ulimi.model.model import Model
-from ulimi.server import metrics
 from ulimi.server.config import ServerConfig
 from ulimi.server.logs import log_event, logging_to_stderr
+from ulimi.server.pool import STOP_SIGNALS, WorkerPool
 from ulimi.server.state import SharedState
-from ulimi.server.worker import POLL_SECONDS, Listeners, run_worker
-
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+from ulimi.server.worker import Listeners, run_worker
 
 
 def serve(model: Model, config: ServerConfig) -> None:
@@ -37,14 +27,22 @@ def serve(model: Model, config: ServerConfig) -> None:
         wanted = config.audiosocket
         listeners = Listeners(web, None if wanted is None else stack.enter_context(_listen(config.host, wanted)))
 
+        # Until calls can be taken there is nothing to drain, and a signal has its usual effect.
+        signals = _draining_on_signals(state, config.drain_seconds)
+
         def on_ready() -> None:
-            stack.enter_context(_draining_on_signals(state, config.drain_seconds))
+            stack.enter_context(signals)
             _announce(config, listeners, len(candidates))
 
         if config.processes == 1:
             run_worker(model, config, listeners, state, 0, on_ready)
         else:
-            _supervise(model, config, listeners, state, on_ready)
+            with WorkerPool(model, config, listeners, state) as pool:
+                pool.start([0])  # alone, so that the others find the encoders downloaded and the store made
+                stack.enter_context(signals)
+                pool.start(range(1, config.processes))
+                _announce(config, listeners, len(candidates))
+                pool.keep_running()
         log_event("stopped")
 
 
@@ -75,94 +73,10 @@ def _draining_on_signals(state: SharedState, seconds: float) -> Iterator[None]:
         state.drain(allowed)
         log_event("draining", open_calls=state.open_calls, seconds=allowed)
 
-    handled = _STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    handled = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, on_signal) for number in handled}
     try:
         yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-class _WorkerProcess:
-    def __init__(self, model: Model, config: ServerConfig, listeners: Listeners, state: SharedState, index: int):
-        context = multiprocessing.get_context("spawn")  # a forked child would inherit threads that no longer run
-        self._report, childs_end = context.Pipe(duplex=False)
-        self.process = context.Process(target=_work, args=(model, config, listeners, state, index, childs_end))
-        with childs_end:
-            self.process.start()
-
-    def wait_until_ready(self) -> None:
-        """Raises what stopped the worker from starting."""
-        try:
-            error = self._report.recv()
-        except EOFError:
-            error = UlimiError("a worker ended as it started, perhaps for lack of memory. Try fewer --workers")
-        if error:
-            raise error
-
-
-def _work(
-    model: Model, config: ServerConfig, listeners: Listeners, state: SharedState, index: int, report: Connection
-) -> None:
-    """A worker process's main function. Signals are the supervisor's to act on, even when the whole group gets them."""
-    for number in _STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    with logging_to_stderr(config.log_format), contextlib.suppress(BrokenPipeError):
-        try:
-            run_worker(model, config, listeners, state, index, lambda: report.send(None))
-        except UlimiError as error:
-            report.send(error)
-
-
-@contextlib.contextmanager
-def _shared_folder() -> Iterator[Path]:
-    """A private, temporary folder for the workers' metrics, and for their verdicts if no store is named."""
-    with tempfile.TemporaryDirectory(prefix="ulimi-serve-") as folder:
-        os.environ[metrics.FOLDER_VARIABLE] = folder
-        try:
-            yield Path(folder)
-        finally:
-            del os.environ[metrics.FOLDER_VARIABLE]
-
-
-def _supervise(
-    model: Model, config: ServerConfig, listeners: Listeners, state: SharedState, on_ready: Callable[[], None]
-) -> None:
-    """Start the workers, and replace any that dies, until the drain."""
-    with _shared_folder() as folder:
-        config = replace(config, store=config.store or str(folder / "verdicts.sqlite"))
-        workers: list[_WorkerProcess] = []
-        try:
-            # The first one alone downloads the encoders and makes the store, and the others find them there.
-            workers.append(_WorkerProcess(model, config, listeners, state, 0))
-            workers[0].wait_until_ready()
-            workers.extend(_WorkerProcess(model, config, listeners, state, n) for n in range(1, config.processes))
-            for worker in workers[1:]:
-                worker.wait_until_ready()
-        except BaseException:
-            for worker in workers:
-                worker.process.kill()
-            raise
-        on_ready()
-        try:
-            while not state.draining:
-                time.sleep(POLL_SECONDS)
-                for index in _dead_workers(workers, state):
-                    log_event("worker_died", logging.ERROR, worker=index, code=workers[index].process.exitcode)
-                    workers[index] = _WorkerProcess(model, config, listeners, state, index)
-                    workers[index].wait_until_ready()
-        finally:
-            state.drain(config.drain_seconds)
-            if listeners.audiosocket:
-                listeners.audiosocket.close()
-            while len(_dead_workers(workers, state)) < len(workers):
-                time.sleep(POLL_SECONDS)
-
-
-def _dead_workers(workers: list[_WorkerProcess], state: SharedState) -> list[int]:
-    """Their indexes. Their calls no longer count as open."""
-    dead = [index for index, worker in enumerate(workers) if not worker.process.is_alive()]
-    for index in dead:
-        state.set_open_calls(index, 0)
-    return dead

@@ -22,7 +22,7 @@ from ulimi.server.connections import ACCEPT_BATCH, TimedHttpProtocol
 from ulimi.server.logs import log_event
 from ulimi.server.protocols import audiosocket
 from ulimi.server.service import Service
-from ulimi.server.state import EXIT_SECONDS, SharedState
+from ulimi.server.state import SharedState
 from ulimi.server.uploads import Uploads
 
 POLL_SECONDS = 0.1
@@ -31,7 +31,6 @@ _TICKS_TO_CLOSE_AUDIOSOCKET = 3
 _BACKLOG = 4096
 _MAX_MESSAGE_BYTES = 1 << 20
 _LAST_RESPONSES_SECONDS = 1
-_LOG_FLUSH_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -135,7 +134,7 @@ def _wait_for_drain(loop_thread: threading.Thread, config: ServerConfig, state: 
         loop_thread.join(POLL_SECONDS)
         if supervisor and not supervisor.is_alive():
             state.drain(config.drain_seconds)
-        if state.seconds_to_deadline + EXIT_SECONDS < _LOG_FLUSH_SECONDS:
+        if state.must_exit:
             log_event("drain_overran", logging.ERROR, open_calls=state.open_calls)
             logging.shutdown()
             os._exit(1)

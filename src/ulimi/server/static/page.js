@@ -8,11 +8,13 @@ import { clearTimeline, decode, showTimeline } from "./timeline.js";
 const element = (id) => document.getElementById(id);
 let task = new AbortController();
 let recording; // an AbortController, from the click on Speak until the microphone is told to stop
-let lastFile;
+let lastFile, usedSettings;
+const settings = () => JSON.stringify([element("languages").value, element("token").value]);
 
 async function start(action) {
   task.abort();
   const { signal } = (task = new AbortController());
+  usedSettings = settings();
   clearTimeline();
   try {
     await action(signal);
@@ -68,8 +70,9 @@ async function speak(signal) {
 
 const startFile = (file) => start((signal) => analyse(file, signal));
 
-// The languages or the token have changed, so the answer on show is out of date.
-function restart() {
+// A field reports its change only when it is left, by which time a task may have used the new value.
+function applySettings() {
+  if (settings() === usedSettings) return;
   if (recording) start(speak);
   else if (lastFile) startFile(lastFile);
   else start((signal) => loadLanguages(signal).then(() => showMessage("")));
@@ -85,11 +88,11 @@ element("file").onchange = ({ target }) => {
   target.value = ""; // or choosing the same file again would be no change
   if (file) startFile(file);
 };
-element("languages").onchange = element("token").onchange = restart;
+element("languages").onchange = element("token").onchange = applySettings;
 document.ondragover = document.ondragleave = document.ondrop = (event) => {
   event.preventDefault();
   element("drop").classList.toggle("over", event.type === "dragover");
   const [file] = event.type === "drop" ? event.dataTransfer.files : [];
   if (file) startFile(file);
 };
-restart();
+applySettings();
