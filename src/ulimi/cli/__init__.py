@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import ulimi
-from ulimi.cli import inference, serve, studies, training
+from ulimi.cli import curation, inference, serve, studies, training
 from ulimi.cli.defaults import showing_defaults
 from ulimi.cli.output import complain
 from ulimi.common.errors import UlimiError, UsageError
@@ -26,6 +26,9 @@ app = typer.Typer(
 app.command()(inference.identify)
 app.command()(inference.segment)
 app.command()(serve.serve)
+app.command()(curation.check)
+app.command()(curation.group)
+app.command()(curation.embed)
 app.command()(training.train)
 app.command()(training.add)
 app.command()(training.evaluate)

@@ -58,12 +58,16 @@ class Destination:
             for result in progress.track(results(finished), "Identifying", None):
                 write(result)
                 statuses[result.status] += 1
-                tally.add(result)
+                tally.add(vars(result))
         if self.path:
             counts = "".join(f", {count} {status}" for status, count in statuses.most_common())
             print_notes([f"wrote {counted(statuses.total(), 'result')} to {self.path}{counts}"])
+        if self.resume and self.path and self.form != "table" and self.path.is_file():
+            tally = SpeechTally()  # of the whole batch, with the earlier runs' rows
+            for row in rows.row_format(self.form).values(self.path):
+                tally.add(row)
         if settings:
-            tally.print(resumed=bool(finished))
+            tally.print()
         return statuses
 
     @contextmanager

@@ -2,9 +2,10 @@
 
 import sys
 from collections import Counter, defaultdict
+from contextlib import suppress
 
 from ulimi.cli.output import print_table
-from ulimi.inference.results import Result
+from ulimi.runtime.result_rows import Row
 
 _SECONDS_IN_AN_HOUR = 3600
 
@@ -16,19 +17,20 @@ class SpeechTally:
         self._first_path: str | None = None
         self._is_batch = False
 
-    def add(self, result: Result) -> None:
-        """A result with several languages counts toward each, by its share."""
-        self._first_path = self._first_path or result.path
-        self._is_batch |= result.path != self._first_path
-        for label, share in (result.mixed or {result.language or result.status: 1.0}).items():
-            self._seconds[label] += share * result.speech_seconds
-            self._results[label] += 1
+    def add(self, row: Row) -> None:
+        """Count a result's fields, or its cells. One with several languages counts toward the one that it names."""
+        self._first_path = self._first_path or row["path"]
+        self._is_batch |= row["path"] != self._first_path
+        label = str(row.get("language") or row["status"])
+        self._results[label] += 1
+        with suppress(ValueError, TypeError):  # a spreadsheet may have saved the file in its own way
+            self._seconds[label] += float(row.get("speech_seconds") or 0)
 
-    def print(self, *, resumed: bool) -> None:
+    def print(self) -> None:
         """On standard error, and only for more than one input."""
         if not self._is_batch:
             return
-        rows: list[list[object]] = [["language", "results", "hours of speech" + " in this run" * resumed]]
-        for label, seconds in sorted(self._seconds.items(), key=lambda entry: (-entry[1], entry[0])):
-            rows.append([label, self._results[label], f"{seconds / _SECONDS_IN_AN_HOUR:.3f}"])
+        rows: list[list[object]] = [["language", "results", "hours of speech"]]
+        for label in sorted(self._results, key=lambda label: (-self._seconds[label], label)):
+            rows.append([label, self._results[label], f"{self._seconds[label] / _SECONDS_IN_AN_HOUR:.3f}"])
         print_table(rows, sys.stderr)

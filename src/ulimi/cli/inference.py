@@ -22,14 +22,14 @@ from ulimi.inference.stopping import StoppingRule
 from ulimi.runtime.blas import one_blas_thread
 
 if TYPE_CHECKING:
-    from ulimi.audio.decode import Source
+    from ulimi.audio.sources import Source
 
 _LIVE = "With --live: "
 _DEFAULT_TRACK = "default"
 
 
 def _source(name: str) -> "Source":
-    from ulimi.audio.decode import Upload
+    from ulimi.audio.sources import Upload
 
     if name == "-" and sys.stdin is None:
         raise UsageError("standard input is closed. Pipe audio into it, or name a file")
@@ -41,7 +41,7 @@ def identify(
         list[str],
         Argument(
             metavar="AUDIO...",
-            help="Files, folders, or - for standard input. Put -- before a name that starts with a dash.",
+            help="Files, folders, Parquet shards, or - for standard input. Put -- before a name with a leading dash.",
         ),
     ],
     model: options.ModelFile = None,
@@ -51,6 +51,7 @@ def identify(
     min_probability: options.MinProbability = RecognitionOptions.min_probability,
     effort: options.Effort = None,
     track: options.Track = _DEFAULT_TRACK,
+    codes: options.Codes = None,
     top: Annotated[int, Option(min=1, metavar="N", help="Languages to show in a table or CSV. JSON has all.")] = 1,
     form: Annotated[rows.Format | None, Option("--format", case_sensitive=False, help="[default: table]")] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here: .csv, or JSON.")] = None,
@@ -78,7 +79,7 @@ def identify(
     destination, chosen_track = Destination(output, form, top, resume), options.parse_track(track)
     loaded = ulimi.load(model, **given(device=device, effort=effort))
     asked = RecognitionKeywords(
-        languages=languages, prior=prior, closed_set=closed_set, min_probability=min_probability
+        languages=languages, prior=prior, closed_set=closed_set, min_probability=min_probability, codes=codes
     )
     settings = run_settings(loaded, asked, chosen_track)  # a wrong option fails here, before any download
     rule = StoppingRule(target=target, max_speech=max_speech, deadline=deadline, max_silence=max_silence)
@@ -109,17 +110,22 @@ def segment(
     effort: options.Effort = None,
     track: options.Track = _DEFAULT_TRACK,
     form: Annotated[Literal["table", "json", "rttm", "audacity"], Option("--format", case_sensitive=False)] = "table",
+    codes: options.Codes = None,
+    split: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write the segments as audio, by language, with a list.")
+    ] = None,
+    force: options.Force = False,
     device: options.Device = None,
 ) -> None:
     """Say which language is spoken when."""
-    segments = ulimi.load(model, **given(device=device, effort=effort)).segment(
-        _source(audio),
-        track=options.parse_track(track),
-        languages=languages,
-        prior=prior,
-        closed_set=closed_set,
-        min_probability=min_probability,
+    loaded, chosen_track = ulimi.load(model, **given(device=device, effort=effort)), options.parse_track(track)
+    asked = RecognitionKeywords(
+        languages=languages, prior=prior, closed_set=closed_set, min_probability=min_probability, codes=codes
     )
+    if split:
+        segments = ulimi.split_languages(_source(audio), split, model=loaded, track=chosen_track, force=force, **asked)
+    else:
+        segments = loaded.segment(_source(audio), track=chosen_track, **asked)
     if not segments:
         print_notes([f"{audio} holds no speech"])
     elif form == "table":

@@ -127,13 +127,15 @@ class ClipReader:
             return "with no language"
         if verdict in ("no_speech", "error"):
             return "in which `check` found no speech, or could not read the file"
-        expected = self._cell(row, "expected") or language
-        is_corrected = identity(language) != identity(expected) or identity(language) == identity(
-            self._cell(row, "heard")
-        )
-        if verdict == "mismatch" and not is_corrected:
+        if verdict == "mismatch" and not self._is_corrected(row, language):
             return "whose verdict is mismatch. To use one, correct its language or change its verdict to match"
         return None
+
+    def _is_corrected(self, row: Row, language: str) -> bool:
+        """Whether a checked row's language is no longer the one that was checked."""
+        if expected := self._cell(row, "expected"):
+            return identity(language) != identity(expected)
+        return identity(language) == identity(self._cell(row, "heard"))
 
     def _cell(self, row: Row, name: str) -> str:
         return self._table.cell(row, self._columns[name], name)

@@ -117,6 +117,14 @@ class RowFormat:
         tidy = bool(rows) and lines.terminated and not rows[0].missing_cells
         return Contents(rows, tidy)
 
+    def values(self, path: Path) -> Iterator[Row]:
+        """The fields of each row of a file that a run has just finished. Those of a table are text."""
+        with path.open("rb") as file:
+            if self.kind == "json":
+                yield from map(json.loads, filter(str.strip, _Lines(file)))
+            else:
+                yield from csv.DictReader(_Lines(file), delimiter=self._delimiter)
+
     def _was_cut_short(self, lines: _Lines, rows: list[StoredRow], error: Exception) -> bool:
         """Whether all that could not be read is the start of one of our lines, as a kill or a full disk leaves it."""
         if lines.terminated:

@@ -1,22 +1,22 @@
 """`audit`: every check of whether a corpus will teach language, and not speakers, channels or wrong labels."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ulimi.common.errors import CorpusError, ModelError
-from ulimi.common.languages import match
 from ulimi.common.wording import counted
 from ulimi.corpus.checks import Finding, cheap_checks
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.index import index_clips
 from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
+from ulimi.curation.analysis import analyse
+from ulimi.curation.labels import LabelCheck, check_analysed, label_notes
 from ulimi.model.model import Model, load
 from ulimi.model.summary import LanguageData, with_clips
 from ulimi.recipes import Recipe, load_recipe
 from ulimi.runtime.executor import open_executor
-from ulimi.studies.mislabels import LabelCheck, check_by_cross_validation, check_with_model, holds_another_language
+from ulimi.studies.mislabels import check_by_cross_validation, holds_another_language, is_surely_wrong
 from ulimi.studies.non_speech import check_non_speech
 
 _CROSS_VALIDATE_EVERY_CLIP = {"calibration_seconds": 1e12, "folds": 5, "telephone": False}
@@ -59,7 +59,8 @@ def audit(
             report.findings.extend(check_non_speech(spoken, executor))
             try:
                 checks = check_by_cross_validation(chosen, spoken, executor)
-                _report_mismatches(report, checks, "a model that was not trained on their speakers")
+                wrong = list(filter(is_surely_wrong, checks))
+                _report_mismatches(report, wrong, len(checks), "a model that was not trained on their speakers")
             except (CorpusError, ModelError) as error:
                 report.notes.append(f"the labels were not checked: {error}")
     if language_count == 1:
@@ -72,26 +73,22 @@ def audit(
 
 
 def _check_one_language(report: Audit, clips: Sequence[Clip], model: Model, jobs: int | None) -> None:
-    label, checks = clips[0].language, check_with_model(model, clips, jobs)
+    checks = check_analysed(analyse(model, clips, None, jobs), model.languages)
+    mismatches = [check for check in checks if check.verdict == "mismatch"]
     if holds_another_language(checks):
-        _report_mismatches(report, checks, "a pretrained model")
-    elif mismatches := [check for check in checks if check.verdict == "mismatch"]:
+        _report_mismatches(report, mismatches, len(checks), "a pretrained model")
+    elif mismatches:
         report.notes.append(
             f"{counted(len(mismatches), 'clip')} may be in another language, few enough to be the model's own "
             f"errors, such as {mismatches[0]}"
         )
-    if checks and not match(label, model.languages):
-        ((nearest, count),) = Counter(check.language for check in checks).most_common(1)
-        report.notes.append(
-            f"the model lacks {label!r}, so it can only find a second language among the clips. Its commonest answer "
-            f"is {nearest}, for {count} of {len(checks)}"
-        )
+    report.notes.extend(label_notes(checks, model.languages))
 
 
-def _report_mismatches(report: Audit, checks: Sequence[LabelCheck], witness: str) -> None:
+def _report_mismatches(report: Audit, mismatches: Sequence[LabelCheck], checked: int, witness: str) -> None:
     """Add a finding that lists the mismatches, surest first. `witness` says which model found them."""
-    mismatches = sorted((each for each in checks if each.verdict == "mismatch"), key=lambda each: -each.probability)
     if mismatches:
-        problem = f"{len(mismatches)} of {counted(len(checks), 'clip')} may be mislabelled, says {witness}"
+        problem = f"{len(mismatches)} of {counted(checked, 'clip')} may be mislabelled, says {witness}"
         remedy = "Listen to them, and relabel or remove those that are wrong"
-        report.findings.append(Finding("mislabelled", problem, remedy, tuple(map(str, mismatches))))
+        clips = tuple(str(each) for each in sorted(mismatches, key=lambda each: each.score))
+        report.findings.append(Finding("mislabelled", problem, remedy, clips))

@@ -1,0 +1,1 @@
+"""A data curator's jobs: checking labels, grouping unlabelled recordings, vectors, and splitting by language."""

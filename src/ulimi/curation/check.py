@@ -1,0 +1,193 @@
+"""`check`: is each clip of a corpus in the language that it claims?"""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from ulimi.common.codes import Codes, check_codes, written_as
+from ulimi.common.effort import Effort
+from ulimi.common.errors import CorpusError, UsageError
+from ulimi.common.languages import code_of, match, misspelt, tidy
+from ulimi.common.wording import counted
+from ulimi.corpus.clip import Clip, Corpus
+from ulimi.corpus.labels import settle_labels
+from ulimi.corpus.layouts import CorpusSource, LabelMap, paths_or_corpus, read_every_row
+from ulimi.corpus.subsets import check_subset_target, write_subset
+from ulimi.curation.analysis import Analysis, ModelSource, analyse, open_model
+from ulimi.curation.checked_list import write_checked_list
+from ulimi.curation.labels import LabelCheck, check_analysed, label_notes
+from ulimi.curation.outputs import TABLE_SUFFIXES, check_named_output
+from ulimi.model.model import Model
+
+ClipVerdict = Literal["match", "mismatch", "unsure", "no_speech", "error"]
+
+_MISSPELLING_SIMILARITY = 0.85
+_FEWEST_CLIPS_OF_A_SPEAKER = 3
+_WRONG_SPEAKER_SHARE = 0.75  # of a speaker's clips with speech
+
+
+@dataclass(frozen=True)
+class CheckedClip:
+    """One row of a checked corpus."""
+
+    clip: Clip
+    """Its `language` is the label that was checked."""
+    verdict: ClipVerdict
+    score: float | None = None
+    """The natural log of the odds that the label is right. The lowest are the likeliest to be wrong."""
+    heard: str | None = None
+    """The label for a match. Otherwise the model's best language, or None if that is not likely either."""
+    speech_seconds: float = 0.0
+    message: str | None = None
+    """What is wrong with a file, or with the clip's speaker."""
+
+
+@dataclass(frozen=True)
+class WrongSpeaker:
+    """A speaker nearly all of whose clips are mismatches."""
+
+    language: str
+    speaker: str
+    mismatches: int
+    clips: int
+    heard: str | None
+    """The commonest among the mismatches."""
+
+    def __str__(self) -> str:
+        counts = f"{self.mismatches} of {counted(self.clips, 'clip')}"
+        heard = f", mostly heard as {self.heard}" if self.heard else ""
+        return f"the speaker {self.speaker} of {self.language} is wrong throughout: {counts}{heard}"
+
+
+@dataclass(frozen=True)
+class CheckedCorpus:
+    """What `check` returns."""
+
+    rows: list[CheckedClip]
+    """One for each row, record or file, in the corpus's order."""
+    wrong_speakers: list[WrongSpeaker]
+    notes: list[str]
+
+    @property
+    def summary(self) -> dict[str, Counter[ClipVerdict]]:
+        """For each label, how many clips have each verdict."""
+        counts: dict[str, Counter[ClipVerdict]] = defaultdict(Counter)
+        for row in self.rows:
+            counts[row.clip.language][row.verdict] += 1
+        return dict(sorted(counts.items()))
+
+    @property
+    def matching(self) -> Corpus:
+        """The clips whose verdict is match, as a corpus for `train` or `add`."""
+        return Corpus([row.clip for row in self.rows if row.verdict == "match"])
+
+
+def _read(given: Sequence[Path] | Corpus, expect: str | None) -> Corpus:
+    """Every row, with its label as it is written, or else the expected one."""
+    if not isinstance(given, Corpus):
+        given = Corpus.join(read_every_row(path, labels_from_folders=expect is None) for path in given)
+    if expect is not None:
+        given = Corpus([replace(clip, language=tidy(expect)) for clip in given.clips], given.notes)
+    if not any(clip.language for clip in given.clips):
+        raise CorpusError("the corpus has no labels to check. Add a language column, or give --expect LANG")
+    return given
+
+
+def _check_expected(expect: str | None, model: Model) -> None:
+    """A language that the model lacks is allowed, so a slip of the keyboard must not pass for one."""
+    if expect is None:
+        return
+    if not tidy(expect) or "," in expect:
+        raise UsageError(f"the expected language is {expect!r:.60}. Give one code or name")
+    if not (match(expect, model.languages) or code_of(expect)) and (
+        meant := misspelt(expect, model.languages, _MISSPELLING_SIMILARITY)
+    ):
+        raise UsageError(f"{expect!r:.60} is no known language. Did you mean {meant!r}? If not, give its ISO code")
+
+
+def _row(analysis: Analysis, found: LabelCheck | None, codes: Codes | None) -> CheckedClip:
+    if not (analysis.speech and found):
+        return CheckedClip(analysis.clip, "error" if analysis.error else "no_speech", message=analysis.error)
+    heard = written_as(found.heard, codes) if found.heard else None
+    score = round(found.score, 2) if analysis.clip.language else None
+    message = None if analysis.clip.language else "it has no label"
+    return CheckedClip(analysis.clip, found.verdict, score, heard, round(analysis.speech.seconds, 2), message)
+
+
+def _wrong_speakers(rows: Sequence[CheckedClip]) -> dict[tuple[str, str], WrongSpeaker]:
+    """By `Clip.group`."""
+    by_speaker: dict[tuple[str, str], list[CheckedClip]] = defaultdict(list)
+    for row in rows:
+        if row.clip.speaker and row.score is not None:
+            by_speaker[row.clip.group].append(row)
+    wrong = {}
+    for group, own in by_speaker.items():
+        heard = Counter(row.heard for row in own if row.verdict == "mismatch")
+        if len(own) >= _FEWEST_CLIPS_OF_A_SPEAKER and heard.total() >= _WRONG_SPEAKER_SHARE * len(own):
+            clip, [(commonest, _)] = own[0].clip, heard.most_common(1)
+            wrong[group] = WrongSpeaker(clip.language, str(clip.speaker), heard.total(), len(own), commonest)
+    return wrong
+
+
+def check(
+    corpus: CorpusSource,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    expect: str | None = None,
+    keep: str | os.PathLike[str] | None = None,
+    model: ModelSource = None,
+    effort: Effort | None = None,
+    codes: Codes | None = None,
+    label_map: LabelMap = None,
+    force: bool = False,
+    jobs: int | None = None,
+) -> CheckedCorpus:
+    """Give every clip of a corpus a verdict on its label, or on `expect`, which needs no labels.
+
+    `output` is a CSV or TSV file for the corpus's rows with their verdicts. `keep` is where to write the matching
+    clips, in the corpus's own layout: a list for a list, and a folder for a folder.
+    """
+    check_codes(codes)
+    given = paths_or_corpus(corpus, every_row=True)
+    if output is not None:
+        check_named_output(Path(output), TABLE_SUFFIXES, force=force)
+    written = _read(given, expect)
+    if keep is not None:
+        if isinstance(given, Corpus) or len(given) > 1:
+            raise UsageError("--keep needs one corpus on the disk. Check each by itself; in Python, use `matching`")
+        if output is not None and Path(output).resolve().is_relative_to(Path(keep).resolve()):
+            raise UsageError(f"--keep {keep} would replace --output. Give each a name of its own")
+        check_subset_target(given[0], Path(keep), force=force)
+    loaded = open_model(model)
+    _check_expected(expect, loaded)
+    settled = settle_labels(written, written.languages, label_map or {})
+
+    analyses = analyse(loaded, settled.clips, effort, jobs)
+    found = check_analysed(analyses, loaded.languages)
+    remaining = iter(found)
+    rows = [_row(each, next(remaining) if each.speech else None, codes) for each in analyses]
+    wrong = _wrong_speakers(rows)
+    rows = [
+        replace(row, message=row.message or str(wrong[row.clip.group])) if row.clip.group in wrong else row
+        for row in rows
+    ]
+    checked = CheckedCorpus(rows, list(wrong.values()), [*settled.notes, *label_notes(found, loaded.languages)])
+
+    if keep is not None and not isinstance(given, Corpus):
+        write_subset(given[0], settled.clips, checked.matching.clips, Path(keep), force=force)
+    if output is not None:
+        additions = [
+            {
+                "verdict": row.verdict,
+                "score": row.score,
+                "expected": clip.language,
+                "heard": row.heard,
+                "remark": row.message,
+            }
+            for clip, row in zip(written.clips, rows, strict=True)
+        ]
+        write_checked_list(Path(output), written.clips, additions)
+    return checked

@@ -1,0 +1,124 @@
+"""`embed`: a vector for each recording, as files for NumPy or Kaldi."""
+
+import os
+import struct
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ulimi.common.arrays import Floats
+from ulimi.common.effort import Effort
+from ulimi.corpus.clip import Clip
+from ulimi.corpus.layouts import CorpusSource
+from ulimi.curation.analysis import Analysis, ModelSource, open_model
+from ulimi.curation.outputs import check_named_output
+from ulimi.curation.recordings import analyse_recordings, part_columns
+from ulimi.runtime.files import atomic_path, check_output, write_table
+
+_SUFFIXES = (".npz", ".npy", ".ark")
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """What `embed` returns."""
+
+    clips: list[Clip]
+    """Those that have speech, in order."""
+    vectors: Floats
+    """(clips, dimensions), float32. Each row has a length of one, so a dot product is a cosine."""
+    no_speech: list[str]
+    """The other clips that could be read."""
+    errors: list[str]
+    """A message for each that could not."""
+
+    @property
+    def paths(self) -> list[str]:
+        """One for each row of `vectors`."""
+        return [str(clip.path) for clip in self.clips]
+
+
+def _companions(output: Path) -> list[Path]:
+    """The table of paths and, for Kaldi, the index."""
+    table = output.with_suffix(".paths.tsv")
+    return [table, output.with_suffix(".scp")] if output.suffix.lower() == ".ark" else [table]
+
+
+def _kaldi_keys(clips: Sequence[Clip]) -> list[str]:
+    """A Kaldi or lhotse clip's own id, and otherwise its path. Keys hold no spaces, and no two are equal."""
+    keys, taken = [], Counter[str]()
+    for clip in clips:
+        has_id = clip.origin and clip.origin.listing.layout in ("kaldi", "lhotse")
+        key = stem = "_".join((clip.origin.cells[0] if clip.origin and has_id else str(clip.path)).split())
+        while taken[key]:
+            taken[stem] += 1
+            key = f"{stem}-{taken[stem]}"
+        taken[key] += 1
+        keys.append(key)
+    return keys
+
+
+def _write_kaldi(archive: Path, index: Path, keys: Sequence[str], vectors: Floats) -> None:
+    with atomic_path(index) as index_scratch, atomic_path(archive) as scratch, scratch.open("wb") as file:
+        lines = []
+        for key, vector in sorted(zip(map(os.fsencode, keys), vectors, strict=True), key=lambda entry: entry[0]):
+            file.write(key + b" ")
+            lines.append(b"%s %s:%d\n" % (key, os.fsencode(archive.resolve()), file.tell()))
+            file.write(b"\0BFV " + struct.pack("<bi", 4, len(vector)) + vector.astype("<f4").tobytes())
+        index_scratch.write_bytes(b"".join(lines))
+
+
+def _write(output: Path, embeddings: Embeddings, analyses: Sequence[Analysis]) -> None:
+    table, *index = _companions(output)
+    keys: Sequence[object] = range(len(embeddings.clips))
+    if index:
+        _write_kaldi(output, index[0], keys := _kaldi_keys(embeddings.clips), embeddings.vectors)
+    else:
+        with atomic_path(output) as scratch, scratch.open("wb") as file:
+            if output.suffix.lower() == ".npy":
+                np.save(file, embeddings.vectors)
+            else:
+                np.savez(file, vectors=embeddings.vectors, paths=np.array(embeddings.paths, str))
+    parts, remaining = part_columns(each.clip for each in analyses), iter(keys)
+    rows: list[list[object]] = [["path", *parts, "key" if index else "row", "status", "speech_seconds", "message"]]
+    for each in analyses:
+        where = [str(each.clip.path), *(getattr(each.clip, name) for name in parts)]
+        if each.speech:
+            rows.append([*where, next(remaining), "ok", round(each.speech.seconds, 2), None])
+        else:
+            rows.append([*where, None, "error" if each.error else "no_speech", 0, each.error])
+    write_table(table, rows)
+
+
+def embed(
+    audio: CorpusSource,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    model: ModelSource = None,
+    effort: Effort | None = None,
+    force: bool = False,
+    jobs: int | None = None,
+) -> Embeddings:
+    """A vector for each recording in some files, folders, lists or records. `Model.embed` gives that of one.
+
+    `output` is NAME.npz (`vectors` and `paths`), NAME.npy, or NAME.ark, which gets a NAME.scp. Beside it,
+    NAME.paths.tsv has a row for every recording. Only vectors of one model and one effort can be compared.
+    """
+    if output is not None:
+        check_named_output(Path(output), _SUFFIXES, force=force)
+        for companion in _companions(Path(output)):
+            check_output(companion, force=force)
+    loaded = open_model(model)
+    analyses = analyse_recordings(loaded, audio, effort, jobs, most_parts=None)
+    vectors = [each.speech.vector for each in analyses if each.speech]
+    embeddings = Embeddings(
+        [each.clip for each in analyses if each.speech],
+        np.stack(vectors) if vectors else np.zeros((0, 0), np.float32),
+        [each.clip.description for each in analyses if not (each.speech or each.error)],
+        [each.error for each in analyses if each.error],
+    )
+    if output is not None:
+        _write(Path(output), embeddings, analyses)
+    return embeddings

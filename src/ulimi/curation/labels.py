@@ -1,0 +1,214 @@
+"""Whether each clip's label is right, from a model's probabilities and from the corpus's other clips.
+
+A clip's score is the log odds that its label is right: a prior, plus weighted terms of evidence. The weights come
+from logistic regression on training lists with some labels changed, scored by models that had not seen those lists.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ulimi.common.arrays import Floats
+from ulimi.common.languages import family_of, match
+from ulimi.corpus.clip import Clip
+from ulimi.curation.analysis import Analysis
+from ulimi.inference.embedding import unit_norm
+
+LabelVerdict = Literal["match", "mismatch", "unsure"]
+
+
+class Terms(NamedTuple):
+    """The evidence on one label's clips, each (clips,); or the weight of each."""
+
+    model: Floats | float
+    """The log-likelihood ratio of the label against the model's other languages. 0 where the model lacks it."""
+    other_language: Floats | float
+    """The probability of the best other language. Where the model lacks the label, see `_contrast`."""
+    similarity: Floats | float
+    """The cosine to the label's other clips as a share of theirs, less the share that says nothing either way."""
+    rival: Floats | float
+    """By how much the cosine to another label's clips is higher."""
+
+
+_KNOWN_WEIGHTS = Terms(model=0.28, other_language=-2.0, similarity=3.0, rival=-4.0)
+_LACKING_WEIGHTS = Terms(model=0.0, other_language=-3.7, similarity=4.8, rival=-1.7)
+_KNOWN_INTERCEPT, _LACKING_INTERCEPT = 2.7, 2.1
+_MISMATCH_BELOW, _MATCH_FROM = 0.0, 1.6  # log odds
+_NEUTRAL_SIMILARITY = 0.5
+_UNRELATED_COSINE = 0.15
+_LEAST_USUAL_COSINE = 0.1
+_HALF_SUPPORT = 0.5  # other clips, with which their evidence counts half
+_ASSUMED_RIGHT_CLIPS = 2  # in estimating how many of a label's clips are right
+_USUAL_RIGHT_SHARE = 6 / 7
+"""The prior that the intercepts include. A label with fewer right clips gets a lower one."""
+_LEAST_PROBABILITY, _LEAST_DOUBT = 1e-7, 1e-3
+_LIKELY = 0.5
+_CONTRAST_SAMPLE = 200
+_ROUNDS, _SHARE_STEPS = 3, 20
+
+
+@dataclass(frozen=True)
+class LabelCheck:
+    """What was found about the label of one clip that has speech."""
+
+    clip: Clip
+    score: float
+    """The log odds that the label is right."""
+    language: str
+    """The model's best language for the clip."""
+    probability: float
+    """Of that language."""
+
+    @property
+    def verdict(self) -> LabelVerdict:
+        return "mismatch" if self.score < _MISMATCH_BELOW else "match" if self.score >= _MATCH_FROM else "unsure"
+
+    @property
+    def heard(self) -> str | None:
+        """The label if it matches, or else the model's best language if that is likely."""
+        if self.verdict == "match":
+            return self.clip.language
+        return self.language if self.probability >= _LIKELY else None
+
+    def __str__(self) -> str:
+        answer = f"{self.language} ({self.probability:.2f})" if self.probability >= _LIKELY else "another language"
+        return f"{self.clip.description}: labelled {self.clip.language}, sounds like {answer}"
+
+
+def _sigmoid(log_odds: Floats) -> Floats:
+    return (1 + np.tanh(log_odds / 2)) / 2
+
+
+def _log_odds(share: float) -> float:
+    return float(np.log(share / (1 - share)))
+
+
+def _likelihood_ratios(probabilities: Floats, column: int) -> Floats:
+    """Logs, from probabilities that add up to 1."""
+    own, languages = probabilities[:, column], probabilities.shape[1]
+    return np.log((own + _LEAST_PROBABILITY) / (1 - own + _LEAST_DOUBT) * max(languages - 1, 1))
+
+
+def _right_share(log_ratios: Floats) -> float:
+    """How much of a label is right, by expectation-maximisation, from each clip's log-likelihood ratio."""
+    share = _USUAL_RIGHT_SHARE
+    for _ in range(_SHARE_STEPS):
+        beliefs = _sigmoid(_log_odds(share) + log_ratios)
+        share = min((beliefs.sum() + _ASSUMED_RIGHT_CLIPS) / (len(beliefs) + _ASSUMED_RIGHT_CLIPS), _USUAL_RIGHT_SHARE)
+    return share
+
+
+def _contrast(label: str, vectors: Floats, probabilities: Floats, languages: Sequence[str]) -> Floats:
+    """For a label that the model lacks: the best language's probability, times the share of clips unlike this one.
+
+    A model takes a new language for one that it knows, so being sure of that one proves nothing by itself. The
+    label's relatives never count.
+    """
+    family = family_of(label)
+    is_unrelated = np.array([family is None or family != family_of(language) for language in languages])
+    sample = vectors[:: -(-len(vectors) // _CONTRAST_SAMPLE)]
+    unlike = (vectors @ sample.T < _UNRELATED_COSINE).sum(axis=1) / max(len(sample) - 1, 1)
+    return (probabilities * is_unrelated).max(axis=1) * np.minimum(unlike, 1)
+
+
+class _Label:
+    """The clips of one label, and the log odds of each so far."""
+
+    def __init__(self, label: str, vectors: Floats, probabilities: Floats, languages: Sequence[str]) -> None:
+        self._vectors = vectors
+        self._intercept: Floats | float
+        nothing = np.zeros(len(vectors))
+        if own := match(label, languages):
+            column, self._weights = languages.index(own), _KNOWN_WEIGHTS
+            if_known = probabilities / np.maximum(probabilities.sum(axis=1, keepdims=True), np.finfo(np.float32).tiny)
+            best_other = np.delete(if_known, column, axis=1).max(axis=1, initial=0)
+            self.terms = Terms(_likelihood_ratios(if_known, column), best_other, nothing, nothing)
+            # A label that is wrong throughout is consistent too, so only the model may say how much of it is right.
+            self._intercept = _KNOWN_INTERCEPT - _log_odds(_USUAL_RIGHT_SHARE)
+            self._intercept += _log_odds(_right_share(self.scores))
+        else:
+            self.terms = Terms(nothing, _contrast(label, vectors, probabilities, languages), nothing, nothing)
+            self._weights, self._intercept = _LACKING_WEIGHTS, _LACKING_INTERCEPT
+
+    @property
+    def scores(self) -> Floats:
+        weighted = [np.asarray(weight * term) for weight, term in zip(self._weights, self.terms, strict=True)]
+        return self._intercept + np.sum(weighted, axis=0)
+
+    def centre(self) -> Floats:
+        """The direction of its clips, each weighted by the belief in its label. Shorter where few are believed."""
+        beliefs = _sigmoid(self.scores)
+        return unit_norm(beliefs @ self._vectors) * _support(beliefs.sum())
+
+    def compare(self, rival_centres: Floats) -> None:
+        """Set the terms that come from other clips: this label's, and those at the (labels, dimensions) centres."""
+        beliefs = _sigmoid(self.scores)
+        others = beliefs @ self._vectors - beliefs[:, None] * self._vectors
+        cosines, support = (unit_norm(others) * self._vectors).sum(axis=1), _support(beliefs.sum() - beliefs)
+        usual = max(np.average(cosines, weights=beliefs + _LEAST_PROBABILITY), _LEAST_USUAL_COSINE)
+        similarity = support * (np.clip(cosines / usual, -0.5, 1.5) - _NEUTRAL_SIMILARITY)
+        rival = support * np.maximum((self._vectors @ rival_centres.T).max(axis=1, initial=-1) - cosines, 0)
+        self.terms = self.terms._replace(similarity=similarity, rival=rival)
+        if self._weights is _LACKING_WEIGHTS:  # with no other clip, nothing is known
+            self._intercept = _LACKING_INTERCEPT * np.minimum(2 * support, 1)
+
+
+def _support(clips: Floats) -> Floats:
+    """From 0 to 1: how far the evidence of so many other clips is trusted."""
+    return np.maximum(clips, 0) / (np.maximum(clips, 0) + _HALF_SUPPORT)
+
+
+def check_labels(
+    clips: Sequence[Clip], vectors: Floats, probabilities: Floats, languages: Sequence[str]
+) -> list[LabelCheck]:
+    """A result for each clip. One with an empty label is unsure.
+
+    `vectors` is (clips, dimensions), each of length one. `probabilities` is (clips, languages), and a row adds up to
+    less than 1 by the chance of a language that the model lacks.
+    """
+    rows_of: dict[str, list[int]] = {}
+    for row, clip in enumerate(clips):
+        if clip.language:
+            rows_of.setdefault(clip.language, []).append(row)
+    labels = [_Label(label, vectors[rows], probabilities[rows], languages) for label, rows in rows_of.items()]
+    # Two labels for one of the model's languages, such as sw-CD and sw-TZ, are no rivals.
+    meanings = np.array([match(label, languages) or label for label in rows_of])
+    for _ in range(_ROUNDS):
+        centres = np.array([label.centre() for label in labels])
+        for label, meaning in zip(labels, meanings, strict=True):
+            label.compare(centres[meanings != meaning])
+    scores = np.full(len(clips), _MISMATCH_BELOW)
+    for label, rows in zip(labels, rows_of.values(), strict=True):
+        scores[rows] = label.scores
+    return [
+        LabelCheck(clip, float(score), languages[row.argmax()], float(row.max()))
+        for clip, score, row in zip(clips, scores, probabilities, strict=True)
+    ]
+
+
+def check_analysed(analyses: Sequence[Analysis], languages: Sequence[str]) -> list[LabelCheck]:
+    """`check_labels` for those of the clips that have speech."""
+    if not (speech := [each.speech for each in analyses if each.speech]):
+        return []
+    vectors = np.stack([each.vector for each in speech])
+    probabilities = np.stack([each.overall_probabilities for each in speech])
+    return check_labels([each.clip for each in analyses if each.speech], vectors, probabilities, languages)
+
+
+def label_notes(checks: Sequence[LabelCheck], languages: Sequence[str]) -> list[str]:
+    """On each label that the model lacks, and each that it mostly takes for another language."""
+    answers: dict[str, Counter[str]] = {}
+    for check in checks:
+        answers.setdefault(check.clip.language, Counter())[check.language] += 1
+    notes = []
+    for label in sorted(filter(None, answers)):
+        [(commonest, count)], own = answers[label].most_common(1), match(label, languages)
+        answer = f"commonest answer is {commonest}, for {count} of {answers[label].total()}"
+        if not own:
+            notes.append(f"the model lacks {label!r}, so its clips are compared only with each other. Its {answer}")
+        elif commonest != own and count > answers[label].total() / 2:
+            notes.append(f"for {label!r}, the model's {answer}. Either the label is wrong, or the model is weak in it")
+    return notes

@@ -1,0 +1,67 @@
+"""The input of `group` and `embed`: recordings with no labels, wherever they lie."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ulimi.audio.folders import audio_files
+from ulimi.audio.sources import Decoder, Encoded
+from ulimi.common.effort import Effort
+from ulimi.common.errors import AudioError, CorpusError
+from ulimi.corpus.clip import Clip, Corpus
+from ulimi.corpus.layouts import CorpusSource, paths_or_corpus, read_every_row
+from ulimi.corpus.records import is_frame
+from ulimi.curation.analysis import Analysis, analyse
+from ulimi.model.model import Model
+from ulimi.runtime.files import canonical_path
+
+_LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".list", ".lst", ".json", ".jsonl", ".gz", ".parquet", ".scp", ".xlsx")
+_PART_COLUMNS = ("channel", "start", "end", "speaker", "track")
+
+
+def _clips_at(path: Path) -> Iterator[Clip | Analysis]:
+    """A list that is malformed is an error for the whole job. A folder with no audio is one failed row."""
+    if not os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it raises for no path
+        is_list = path.suffix.lower() in _LIST_SUFFIXES
+        yield from read_every_row(path, labels_from_folders=False).clips if is_list else [Clip(path, "")]
+        return
+    try:
+        files = [Clip(Path(name), "") for name in audio_files(str(path))]
+        yield from files or read_every_row(path, labels_from_folders=False).clips
+    except (AudioError, CorpusError) as error:
+        yield Analysis(Clip(path, ""), error=str(error))
+
+
+def _as_record(item: Any) -> Any:
+    return {"audio": item} if isinstance(item, Encoded | Decoder) else item
+
+
+def analyse_recordings(
+    model: Model, audio: CorpusSource, effort: Effort | None, jobs: int | None, most_parts: int | None
+) -> list[Analysis]:
+    """An entry for each recording, or for each row of a list, in order. One that is given twice is taken once."""
+    if isinstance(audio, Iterable) and not (isinstance(audio, str | Mapping | Encoded) or is_frame(audio)):
+        audio = map(_as_record, audio)
+    given = paths_or_corpus(audio, every_row=True)
+    found = given.clips if isinstance(given, Corpus) else [each for path in given for each in _clips_at(path)]
+    if not found:
+        raise CorpusError("there are no recordings. Give files, folders or a list")
+    distinct: dict[object, Clip | Analysis] = {}
+    for each in found:
+        clip = each if isinstance(each, Clip) else each.clip
+        distinct.setdefault((canonical_path(clip.path), *clip.extent[1:]), each)
+    clips = [replace(each, language="") for each in distinct.values() if isinstance(each, Clip)]
+    analysed = iter(analyse(model, clips, effort, jobs, most_parts))
+    return [next(analysed) if isinstance(each, Clip) else each for each in distinct.values()]
+
+
+def part_columns(clips: Iterable[Clip]) -> list[str]:
+    """The fields beyond the path that some of `clips` have, which a table of them must therefore show."""
+    used = {name for clip in clips for name in _PART_COLUMNS if _is_set(clip, name)}
+    return [name for name in _PART_COLUMNS if name in used]
+
+
+def _is_set(clip: Clip, name: str) -> bool:
+    return bool(clip.start or clip.end) if name == "start" else getattr(clip, name) is not None

@@ -1,0 +1,71 @@
+"""`segment --split`: a recording's stretches as files, in a folder for each language."""
+
+import os
+from pathlib import Path
+from typing import Unpack
+
+from ulimi.audio.decode import open_tracks
+from ulimi.audio.sources import Source, source_name
+from ulimi.corpus.cuts import Stretch, write_stretches
+from ulimi.curation.analysis import ModelSource, open_model
+from ulimi.inference.options import RecognitionKeywords, Track
+from ulimi.inference.results import Segment
+from ulimi.inference.timeline import segment_tracks
+from ulimi.runtime.files import file_name, write_table
+from ulimi.runtime.folders import check_output_folder, output_folder
+
+_LIST = "metadata.csv"
+_COLUMNS = (
+    *("path", "language", "status", "probability"),
+    *("source", "source_start", "source_end", "source_channel", "source_track"),
+)
+
+
+def _cut_name(stem: str, number: int, segment: Segment) -> str:
+    return f"{file_name(segment.label)}/{stem}.{number:04}.wav"
+
+
+def split_languages(
+    audio: Source,
+    folder: str | os.PathLike[str],
+    rate: int | None = None,
+    *,
+    model: ModelSource = None,
+    track: Track = "default",
+    force: bool = False,
+    **options: Unpack[RecognitionKeywords],
+) -> list[Segment]:
+    """`Model.segment`, which also writes each segment as `folder`/LANGUAGE/NAME.0001.wav and lists it in metadata.csv.
+
+    The folder is then a corpus. Segments with no language go in `uncertain` and `unknown`, and are not trained on.
+    """
+    folder, loaded, name = Path(folder), open_model(model), source_name(audio)
+    check_output_folder(folder, force=force)
+    recognizer = loaded.recognizer(**options)
+    loaded.download(options.get("effort"))
+    has_path = name not in (None, "-")
+    stem, source = (file_name(Path(name).stem), str(Path(name).absolute())) if name and has_path else ("audio", None)
+    with open_tracks(audio, rate, track) as tracks:
+        segments = segment_tracks(recognizer, tracks)
+        cuts = {_cut_name(stem, number, segment): segment for number, segment in enumerate(segments, 1)}
+        with output_folder(folder, force=force) as scratch:
+            for opened in tracks:
+                own = {cut: each for cut, each in cuts.items() if each.track == opened.track}
+                stretches = (Stretch(scratch / cut, each.channel, each.start, each.end) for cut, each in own.items())
+                write_stretches(opened, stretches)
+            rows = (
+                [
+                    cut,
+                    each.language,
+                    each.status,
+                    each.probability,
+                    source,
+                    each.start,
+                    each.end,
+                    each.channel,
+                    each.track,
+                ]
+                for cut, each in cuts.items()
+            )
+            write_table(scratch / _LIST, [_COLUMNS, *rows])
+    return segments
