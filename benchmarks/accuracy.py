@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from common import CORPUS, ULIMI, derived, empty_cache, measure, mono, percent, work_folder
+from common import CORPUS, ULIMI, derived, empty_cache, measure, mono, percent, reserved, work_folder
 from threadpoolctl import threadpool_limits
 
 import ulimi
+from ulimi.audio import augment
 from ulimi.audio.decode import open_audio
 from ulimi.audio.telephone import simulate_line
 from ulimi.corpus.clip import Corpus
@@ -22,12 +23,12 @@ from ulimi.runtime.executor import open_executor
 from ulimi.vad.windows import windows_of
 
 TRAIN, TEST = CORPUS / "cv21-train.tsv", CORPUS / "cv21-test.tsv"
-HEADER = "Model", "Test", "Accuracy (95% interval)", "Target", "Calibration error", "Cavg"
+HEADER = "Model", "Test", "Accuracy (95% interval)", "Calibration error", "Cavg"
 
 
 @functools.cache
-def default(name):
-    return ulimi.train(CORPUS / f"{name}-train.tsv")
+def trained_on_cv21(recipe):
+    return ulimi.train(TRAIN, recipe)
 
 
 def only(corpus, keep):
@@ -49,67 +50,59 @@ def first_seconds(corpus, seconds):
     return Corpus(clips)
 
 
-def _row(name, model, test_name, test, target="", **options):
+def _row(name, model, test_name, test, **options):
     figures = model.evaluate(test, **options).figures
     accuracy = "{:.1%} ({:.0%} to {:.0%})".format(figures.accuracy, *figures.accuracy_interval)
-    return name, test_name, accuracy, target, f"{figures.calibration_error:.3f}", f"{figures.cavg:.3f}"
+    return name, test_name, accuracy, f"{figures.calibration_error:.3f}", f"{figures.cavg:.3f}"
 
 
 def trained():
-    model = default("cv21")
+    model = trained_on_cv21("default")
     yield HEADER
-    yield _row("default on cv21", model, "cv21-test", TEST, "83%")
-    yield _row("The same", model, "its telephone copies", derived("phone", "cv21-test"), "77%")
-    yield _row("The same", model, "its languages in fleurs", only(CORPUS / "fleurs.tsv", model.languages.__contains__))
+    yield _row("default", model, "cv21-test", TEST)
+    yield _row("The same", model, "its telephone copies", derived("phone", "cv21-test"))
     yield _row("The same", model, "cv21-test, first second", TEST, seconds=1)
-    yield _row("default, 60 s a language", ulimi.train(first_seconds(TRAIN, 60)), "cv21-test", TEST, "77%")
-    yield _row("default on vox14", default("vox14"), "vox14-test", CORPUS / "vox14-test.tsv", "94%")
-
-
-def accurate():
-    yield HEADER
-    yield _row("accurate on cv21", ulimi.train(TRAIN, "accurate"), "cv21-test", TEST, "88%")
-    yield _row("fast on cv21", ulimi.train(TRAIN, "fast"), "cv21-test", TEST, "")
-
-
-def variants():
-    yield HEADER
-    for variant in ("int8", "float32"):
-        model = ulimi.train(TRAIN, settings={"variant": variant, "telephone": False, "excerpts": False, "folds": 0})
-        yield *_row(f"default in {variant}, with no copies or calibration", model, "cv21-test", TEST)[:4], "", ""
+    yield _row(
+        "The same",
+        model,
+        "its languages in voxlingua-test",
+        only(CORPUS / "voxlingua-test.tsv", model.languages.__contains__),
+    )
+    yield _row("default, 60 s a language", ulimi.train(first_seconds(TRAIN, 60)), "cv21-test", TEST)
+    for recipe in ("best", "accurate", "fast"):
+        yield _row(recipe, trained_on_cv21(recipe), "cv21-test", TEST)
 
 
 def unknown():
-    everyone, known = ulimi.read_corpus(CORPUS / "commonvoice-test.tsv"), default("cv21").languages
-    model = ulimi.train(TRAIN, settings={"background_without": sorted(set(everyone.languages) - set(known))})
+    everyone, known = ulimi.read_corpus(CORPUS / "commonvoice-test.tsv"), ulimi.read_corpus(TRAIN).languages
+    settings = {"background_without": sorted(set(everyone.languages) - set(known))}
+    model, best = (ulimi.train(TRAIN, recipe, settings=settings) for recipe in ("default", "best"))
     pair = ulimi.train(only(TRAIN, ("en", "fr").__contains__), settings={"background_without": known})
     phone = derived("phone", "cv21-test")
-    yield "Model and test", "Strangers called unknown", "Known called unknown", "Equal error", "Targets"
-    for name, evaluation, targets in [
-        ("cv21, against 33 other languages", model.evaluate(everyone), "55%, 10%, 18%"),
-        ("en and fr alone, telephone cv21-test", pair.evaluate(phone), "75%, 10%"),
-        ("cv21 with --languages en,fr, the same", model.evaluate(phone, languages="en,fr"), "75%, 10%"),
+    yield "Model and test", "Other languages called unknown", "Known called unknown", "Equal error"
+    for name, evaluation in [
+        ("default on cv21, against 33 other languages", model.evaluate(everyone)),
+        ("best, the same", best.evaluate(everyone)),
+        ("default on en and fr alone, telephone cv21-test", pair.evaluate(phone)),
+        ("default on cv21 with --languages en,fr, the same", model.evaluate(phone, languages="en,fr")),
     ]:
         figures = evaluation.figures
-        rates = figures.strangers_called_unknown, figures.known_called_unknown, figures.open_set_eer
-        yield name, *map(percent, rates), targets
+        yield (
+            name,
+            *map(percent, (figures.strangers_called_unknown, figures.known_called_unknown, figures.open_set_eer)),
+        )
 
 
 def add():
-    yield "Added from 2 minutes", "Its recall", "Change in the other 20, in points"
+    yield "Added from 2 minutes", "Found", "Clips in the other 20 languages that it draws"
     found = []
     for label in ("lg", "rw", "kab", "dv"):
-        before, others = ulimi.train(only(TRAIN, label.__ne__)), only(TEST, label.__ne__)
-        after = ulimi.add(first_seconds(only(TRAIN, label.__eq__), 120), before)
-        found.append(
-            (
-                after.evaluate(TEST).figures.recall[label],
-                after.evaluate(others).accuracy - before.evaluate(others).accuracy,
-            )
-        )
-        yield label, percent(found[-1][0]), f"{100 * found[-1][1]:+.1f}"
-    recall, change = np.mean(found, axis=0)
-    yield "Mean (targets: 70%, -2)", percent(recall), f"{100 * change:+.1f}"
+        before = ulimi.train(only(TRAIN, label.__ne__))
+        after = ulimi.add(first_seconds(only(TRAIN, label.__eq__), 120), before).evaluate(TEST)
+        drawn = np.mean([after.answer(trial) == label for trial in after.counted if trial.truth != label])
+        found.append((after.figures.recall[label], drawn))
+        yield label, *map(percent, found[-1])
+    yield "Mean", *map(percent, np.transpose(found))
 
 
 def recipe_row(name):
@@ -123,12 +116,10 @@ def recipe_row(name):
 
 def recipes():
     yield "Recipe", "cv21-test (chance 4.8%)", "vox14-test (chance 7.1%)", "Training on cv21: seconds", "MB"
-    yield from map(recipe_row, sorted(set(ulimi.recipe_names()) - {"default", "fast", "accurate"}))
+    yield from map(recipe_row, sorted(set(ulimi.recipe_names()) - {"default", "fast", "accurate", "best"}))
 
 
 def detector():
-    from scipy.signal import fftconvolve
-
     methods, rng = ("trained", "trained-v1"), np.random.default_rng(0)
 
     def has_speech(samples, rate, method):
@@ -139,16 +130,14 @@ def detector():
         right = np.array([[has_speech(each, rate, method) == speech for method in methods] for each in recordings])
         return f"{len(right)} {name}", *map(percent, right.T)
 
-    def listed(name, speakers=""):
-        rows = (each for each in _rows(CORPUS / f"{name}.tsv") if each["speaker"].startswith(speakers))
-        return [mono(CORPUS / each["path"], 16000) for each in rows]
+    def listed(name):
+        return [mono(clip.path, 16000) for clip in ulimi.read_corpus(CORPUS / f"{name}.tsv").clips]
 
     def in_room(clip):
-        return fftconvolve(clip, rooms[rng.integers(len(rooms))])[: len(clip)]
+        return augment.reverberate(clip, rooms[rng.integers(len(rooms))])
 
     def under_sound(clip):
-        sound = np.resize(sounds[rng.integers(len(sounds))], len(clip))
-        return clip + sound * (clip.std() / (sound.std() + 1e-9) * 10 ** (-5 / 20))
+        return augment.add_noise(clip, sounds[rng.integers(len(sounds))], 5)
 
     def speed(method):
         started = time.process_time()
@@ -165,7 +154,7 @@ def detector():
         for hertz in [(425,), (400, 450), (440, 480), (480, 620), (350, 440), (697, 1209), (941, 1336), (50, 100, 150)]
         for period, share in [(0.2, 0.5), (1, 0.5), (3, 1 / 3), (6, 1 / 3), (1, 1)]
     ]
-    rooms, sounds = (listed(name, speakers=tuple("01234")) for name in ("rooms", "sounds"))  # never trained on
+    rooms, sounds = reserved("rooms"), reserved("sounds")
     wild = listed("voxlingua-test")
     read = (clip for name in ("commonvoice", "field", "accent") for clip in listed(f"{name}-test"))
     yield "Speech detector", *(f"`{method}`" for method in methods)
@@ -176,7 +165,7 @@ def detector():
     yield row("clips of commonvoice-, field- and accent-test kept", read, 16000, speech=True)
     yield row("clips of voxlingua-test kept", wild, 16000, speech=True)
     yield row("of them in reverberant rooms", map(in_room, wild), 16000, speech=True)
-    yield row("clipped by 26 dB of gain", ((20 * clip).clip(-1, 1) for clip in wild), 16000, speech=True)
+    yield row("clipped by 26 dB of gain", (augment.overdrive(clip, 26) for clip in wild), 16000, speech=True)
     yield row("under wordless sounds at 5 dB", map(under_sound, wild), 16000, speech=True)
     yield row("through a telephone line", (simulate_line(clip, 16000, rng) for clip in wild), 16000, speech=True)
     with threadpool_limits(1):
@@ -208,31 +197,28 @@ def curation():
             overlap = max(min(cut.end, float(turn["end"])) - max(cut.start, float(turn["start"])), 0)
             seconds["own" if int(turn["channel"]) == cut.channel else "cross-talk"] += overlap
     homes = Counter(path for own in sets.values() for path in {cut.source.path for cut in own})
-    yield "Curation", "Result", "Target"
-    yield "prepare: speech kept from calls, against the same clips alone", percent(seconds["own"] / alone), "90%"
-    yield "Ringback let through", percent(seconds["ringback"] / (70 * len(homes))), "under 5%"
+    yield "Curation", "Result"
+    yield "prepare: speech kept from calls, against the same clips alone", percent(seconds["own"] / alone)
+    yield "Ringback let through", percent(seconds["ringback"] / (70 * len(homes)))
     yield (
         "Cross-talk let through",
         percent(seconds["cross-talk"] / sum(float(t["end"]) - float(t["start"]) for t in turns)),
-        "under 5%",
     )
-    yield "Calls in more than one set", sum(count > 1 for count in homes.values()), 0
+    yield "Calls in more than one set", sum(count > 1 for count in homes.values())
 
     clean, phone = (ulimi.read_corpus(each).clips for each in (TRAIN, derived("phone", "cv21-train")))
     coin, copy = np.random.default_rng(0).random(len(clean)) < 0.5, work_folder() / "copy.ogg"
     soundfile.write(copy, mono(clean[0].path, 16000) / 2, 16000)
-    for name, clips, target in [
+    for name, clips in [
         (
             "Only fr through a line",
             [b if a.language == "fr" else a for a, b in zip(clean, phone, strict=True)],
-            "channel",
         ),
         (
             "One clip re-encoded under another speaker",
             [*clean, replace(clean[0], path=copy, speaker="copy")],
-            "duplicates",
         ),
-        ("A line at random", [b if heads else a for a, b, heads in zip(clean, phone, coin, strict=True)], "neither"),
+        ("A line at random", [b if heads else a for a, b, heads in zip(clean, phone, coin, strict=True)]),
     ]:
         alarms = {each.check for each in ulimi.audit(Corpus(clips)).findings} & {"channel", "duplicates", "non_speech"}
-        yield f"audit of cv21-train. {name}", ", ".join(sorted(alarms)) or "no alarm", target
+        yield f"audit of cv21-train. {name}", ", ".join(sorted(alarms)) or "no alarm"

@@ -1,5 +1,6 @@
 """The built-in model beside faster-whisper and transformers."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -11,45 +12,56 @@ from common import CORPUS, ULIMI, measure, mono, percent, work_folder
 
 import ulimi
 from ulimi.common.languages import code_of
-from ulimi.corpus.index import index_clips
-from ulimi.encoders.whisper import SILENT_FRAMES, find_revision, log_mel, open_encoder
-from ulimi.runtime.executor import open_executor
+from ulimi.encoders.base import GraphSettings
+from ulimi.encoders.store import find_revision, open_encoder
+from ulimi.encoders.w2v_bert import filter_bank
+from ulimi.encoders.whisper import STAND_IN_FRAMES, log_mel
 from ulimi.runtime.helpers import ONE_THREAD
-from ulimi.systems.examples import load_features
-from ulimi.systems.sampling import opening_examples
 
 PEER_PYTHON = Path(os.environ.get("PEER_PYTHON", sys.executable))
 PEER = [PEER_PYTHON, Path(__file__).with_name("peer_whisper.py")]
-BASE = "openai/whisper-base"
-EVERY = int(os.environ.get("EVERY", 2))  # the peer takes a second a clip, so both get every so-many clips
+BASE, W2V_BERT = "openai/whisper-base", "facebook/w2v-bert-2.0"
+EVERY = int(os.environ.get("EVERY", 6))  # the peer takes seconds for a clip, so both get every so-many clips
+
+
+def _converted(size):
+    if not (folder := work_folder() / f"faster-whisper-{size}").exists():
+        options = ["--quantization", "int8", "--copy_files", "tokenizer.json", "preprocessor_config.json"]
+        converter = PEER_PYTHON.with_name("ct2-transformers-converter")
+        subprocess.run([converter, "--model", f"openai/whisper-{size}", "--output_dir", folder, *options], check=True)
+    return folder
 
 
 def identify():
-    if not (converted := work_folder() / "faster-whisper-base").exists():
-        options = ["--quantization", "int8", "--copy_files", "tokenizer.json", "preprocessor_config.json"]
-        converter = PEER_PYTHON.with_name("ct2-transformers-converter")
-        subprocess.run([converter, "--model", BASE, "--output_dir", converted, *options], check=True)
     model = ulimi.load()
     model.warm_up()
-    yield "List", "Clips", "Ulimi: ms a clip, MB, accuracy", "faster-whisper base int8", "Times faster", "Target"
-    for name, target in [("cv21-test", 15), ("voxlingua-test", 6)]:
+    yield "List", "Clips", "Effort", "ms a clip, MB, accuracy", "faster-whisper int8", "The same for it", "Times faster"
+    for name, (effort, size) in itertools.product(
+        ("cv21-test", "voxlingua-test"), [("fast", "base"), ("normal", "small")]
+    ):
         clips = ulimi.read_corpus(CORPUS / f"{name}.tsv").clips[::EVERY]
         paths, truth = [str(clip.path) for clip in clips], np.array([clip.language for clip in clips])
         (listing := work_folder() / "paths.txt").write_text("\n".join(paths))
-        peer = measure(*PEER, "detect", converted, 1, listing, env=ONE_THREAD)
+        peer = measure(*PEER, "detect", _converted(size), 1, listing, env=ONE_THREAD)
         *answers, peer_seconds = peer.output.split()
         theirs = [code_of(answer) for answer in answers]
         started = time.perf_counter()
-        ours = [next(iter(each.probabilities), "") for each in model.identify_all(paths, jobs=1)]
-        seconds, memory = time.perf_counter() - started, measure(*ULIMI, "identify", *paths, "-j", 1).megabytes
+        ours = [next(iter(each.probabilities), "") for each in model.identify_all(paths, effort=effort, jobs=1)]
+        seconds = time.perf_counter() - started
+        memory = measure(*ULIMI, "identify", *paths, "--effort", effort, "-j", 1).megabytes
         yield (
             name,
             len(clips),
+            effort,
             f"{1000 * seconds / len(clips):.0f}, {memory:.0f}, {percent(truth == ours)}",
+            size,
             f"{1000 * float(peer_seconds) / len(clips):.0f}, {peer.megabytes:.0f}, {percent(truth == theirs)}",
             f"{float(peer_seconds) / seconds:.1f}",
-            target,
         )
+
+
+def _encoder(name, variant, depth=0):
+    return open_encoder(name, find_revision(name), GraphSettings(variant, depth))
 
 
 def graph():
@@ -58,55 +70,21 @@ def graph():
     np.save(given := work_folder() / "samples.npy", samples)
     measure(*PEER, "logits", given, answer := work_folder() / "logits.npz")
     expected = np.load(answer)
-    yield "Against transformers, padded to 30 s", "Largest difference"
+    yield "Against transformers", "Largest difference"
     yield (
-        "Log-mel input",
+        "Whisper base's input, padded to 30 s",
         f"{np.abs(log_mel(np.pad(samples, (0, 480000 - len(samples))), 80) - expected['mel']).max():.1e}",
     )
     for variant, frames, name in [
         ("float32", 1500, "Language logits: float32, all the padding"),
-        ("float32", SILENT_FRAMES, "float32, sparse padding"),
-        ("int8", SILENT_FRAMES, "int8, sparse padding, as used"),
+        ("float32", STAND_IN_FRAMES, "float32, sparse padding"),
+        ("int8", STAND_IN_FRAMES, "int8, sparse padding, as used"),
     ]:
-        error = np.abs(
-            open_encoder(BASE, find_revision(BASE), variant).run(samples, frames).logits - expected["logits"]
-        ).max()
+        error = np.abs(_encoder(BASE, variant).run(samples, frames).logits - expected["logits"]).max()
         assert error < 0.01 or frames < 1500
         yield name, f"{error:.1e}"
-
-
-def _head_answers(stream, clips):
-    """What Whisper's own head says in Ulimi's graph."""
-    with open_executor() as executor:
-        rows = [
-            load_features(opening_examples(each, None), [stream])[0] for each in index_clips(clips, "trained", executor)
-        ]
-    codes = [code_of(code) for code in stream.open().languages]
-    return [codes[np.mean(each, axis=0)[0, -1 - len(codes) : -1].argmax()] if each else "" for each in rows]
-
-
-def built_in():
-    model = ulimi.load()
-    yield (
-        "List",
-        "Clips",
-        "Accuracy (95% interval)",
-        "Target",
-        "Whisper's head alone",
-        "Called unknown",
-        "Calibration error",
-    )
-    for name, target in [("voxlingua-test", 86), ("cv21-test", 75), ("field-test", 55), ("accent-test", 87)]:
-        evaluation = model.evaluate(CORPUS / f"{name}.tsv")
-        figures, clips = evaluation.figures, [trial.clip for trial in evaluation.counted]
-        truth = np.array([clip.language for clip in clips])
-        head, right = (
-            truth == _head_answers(model.recipe.systems[0].stream, clips),
-            evaluation.right(evaluation.counted),
-        )
-        accuracy = "{:.1%} ({:.0%} to {:.0%})".format(figures.accuracy, *figures.accuracy_interval)
-        rates = f"{figures.known_called_unknown:.1%}", f"{figures.calibration_error:.3f}"
-        yield name, len(clips), accuracy, f"{target}%", percent(head), *rates
-        for label in sorted(set(truth)) * (name == "field-test"):
-            own = truth == label
-            yield f"... {label}", own.sum(), f"{right[own].sum()} clips", "", f"{head[own].sum()} clips", "", ""
+    features = filter_bank(samples)
+    yield "w2v-BERT's input", f"{np.abs(features - expected['filter_bank'][: len(features)]).max():.1e}"
+    for variant in ("float32", "int8"):
+        error = np.abs(_encoder(W2V_BERT, variant, 11).run(samples)[-1].mean(axis=0) - expected["layer"]).max()
+        yield f"Its mean frame at layer 11, {variant}", f"{error:.1e}"

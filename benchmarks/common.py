@@ -14,10 +14,12 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+import ulimi
 from ulimi.audio.decode import read_audio
 from ulimi.audio.resample import resample
 from ulimi.runtime import cache
 from ulimi.studies.findings import markdown_table
+from ulimi.training.builtin import load_plan
 
 ROOT = Path(__file__).parents[1]
 CORPUS = Path(os.environ.get("ULIMI_SHARED", ROOT.parent / "shared")) / "corpus"
@@ -101,3 +103,9 @@ def publish(name, rows):
     for page in (ROOT / "docs").glob("*.md"):
         text, marks = page.read_text("utf-8"), rf"(<!-- {name} -->\n).*?(<!-- end -->)"
         page.write_text(re.sub(marks, lambda found: f"{found[1]}{table}\n{found[2]}", text, flags=re.DOTALL), "utf-8")
+
+
+def reserved(name):
+    """The rooms or sounds that no shipped model trained on, at 16 kHz."""
+    clips = ulimi.read_corpus(CORPUS / f"{name}.tsv").clips
+    return [mono(clip.path, 16000) for clip in clips if clip.speaker.startswith(load_plan().reserved_ids)]

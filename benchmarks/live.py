@@ -1,4 +1,4 @@
-"""Calls and timelines, with a default model trained on vox14-train."""
+"""Calls and timelines, with a default model trained on vox14-train; and the built-in model under load."""
 
 import asyncio
 import csv
@@ -13,8 +13,7 @@ import uuid
 import httpx
 import numpy as np
 import soundfile
-from accuracy import default
-from common import CORPUS, ULIMI, derived, mono, percent, work_folder
+from common import CORPUS, ULIMI, derived, mono, percent
 
 import ulimi
 from ulimi.audio.decode import read_audio
@@ -49,7 +48,11 @@ def _timeline(model, path, rows):
 
 
 def calls():
-    model, clips, sides = default("vox14"), _clips(), ulimi.read_corpus(derived("calls", "vox14-test")).clips
+    model, clips, sides = (
+        ulimi.train(CORPUS / "vox14-train.tsv"),
+        _clips(),
+        ulimi.read_corpus(derived("calls", "vox14-test")).clips,
+    )
     switching = derived("switching", "vox14-test")
     rows = csv.DictReader(switching.read_text().splitlines(), delimiter="\t")
     recordings = [(switching.with_name(name), [*own]) for name, own in itertools.groupby(rows, lambda row: row["path"])]
@@ -60,6 +63,7 @@ def calls():
         for n in (0, 4, 8)
     ]
     yield "Case", "Result"
+    yield "vox14-test as files", percent(model.evaluate(CORPUS / "vox14-test.tsv").accuracy)
     with open_executor() as executor:
         found = {
             (each.path, each.channel): each.language for each in model.identify_all(sorted({s.path for s in sides}))
@@ -158,11 +162,11 @@ async def _load(address, port, voices, upload):
 
 
 def load():
-    default("vox14").save(path := work_folder() / "vox14.ulimi")
+    ulimi.download()
     voices = [mono(clip.path, 8000) for clip in _clips()]
     soundfile.write(upload := io.BytesIO(), np.concatenate(voices[:90]), 8000, format="WAV")
     with subprocess.Popen(
-        [*ULIMI, "serve", "-m", path, "--port", "0", "--audiosocket", "0"], stderr=subprocess.PIPE, text=True
+        [*ULIMI, "serve", "--port", "0", "--audiosocket", "0"], stderr=subprocess.PIPE, text=True
     ) as server:
         try:
             address, port = re.search(r"(http://\S+), .* (\d+)", server.stderr.readline()).groups()

@@ -1,8 +1,8 @@
-"""Rebuild the mean embeddings of FLEURS's languages, which help any encoder model to tell strangers.
+"""Build the mean embeddings of FLEURS's languages, which help an encoder model to tell unknown languages.
 
-    python scripts/build_background.py CORPUS_FOLDER [RECIPE...]
+    python scripts/build_background.py CORPUS_FOLDER
 
-CORPUS_FOLDER holds fleurs.tsv. The recipes are fast, default and accurate unless some are named.
+CORPUS_FOLDER holds the built-in model's lists. A file is written for each shipped recipe's encoder that has none.
 """
 
 import sys
@@ -13,25 +13,23 @@ import safetensors.numpy
 
 import ulimi
 from ulimi.common.languages import base_code
-from ulimi.corpus.index import index_clips
+from ulimi.encoders.base import Embedding
 from ulimi.runtime.executor import open_executor
-from ulimi.training.fitting import pinned, training_data
+from ulimi.systems.encoder.system import background_file
+from ulimi.training.builtin import SourceTrainer, load_plan
+from ulimi.training.extending import encoder_systems
 
 FOLDER = Path(__file__).parents[1] / "src/ulimi/assets/background"
-SECONDS = 25  # of each language, and as much again through a telephone line
 
-corpus = ulimi.read_corpus(Path(sys.argv[1]) / "fleurs.tsv")
-for name in sys.argv[2:] or ["fast", "default", "accurate"]:
-    recipe = pinned(ulimi.load_recipe(name))
-    stream = recipe.systems[0].stream
-    with open_executor() as executor:
-        indexes = [each for each in index_clips(corpus.clips, recipe.speech, executor) if each.windows]
-        data = training_data(recipe, indexes, corpus.languages, executor, 0, "cpu").thinned(SECONDS)
-        rows = data.part(lambda example: not example.excerpt).totals(list, stream)
-    embedding = slice(-1 - len(stream.open().languages))
-    means = {
-        base_code(label): np.concatenate(own).mean(axis=0)[embedding].astype(np.float16)
-        for label, own in zip(corpus.languages, rows, strict=True)
-    }
-    FOLDER.mkdir(exist_ok=True)
-    (FOLDER / f"{stream.revision[-12:]}.safetensors").write_bytes(safetensors.numpy.save(means))
+with open_executor(1) as executor:
+    data = SourceTrainer(load_plan(), Path(sys.argv[1]), executor).data.part(lambda each: each.clip.source == "fleurs")
+    labels = [data.languages[number] for number in np.flatnonzero(data.counts())]
+    for system in (each for name in ulimi.recipe_names() for each in encoder_systems(ulimi.load_recipe(name))):
+        stream = system.features.pinned()
+        if (path := FOLDER / background_file(stream)).exists():
+            continue
+        means = {}
+        for label, rows in zip(labels, data.totals(list, stream), strict=True):
+            vectors = Embedding.unpack(np.concatenate(rows), len(stream.head_languages())).vector
+            means[base_code(label)] = vectors.mean(axis=0).astype(np.float16)
+        path.write_bytes(safetensors.numpy.save(means))

@@ -1,6 +1,8 @@
+import re
+
 import numpy as np
 import pytest
-from conftest import TEST, TRAIN, run
+from conftest import ROOT, TEST, TRAIN, needs_whisper, run, toy_whisper
 
 import ulimi
 from ulimi.common.errors import CorpusError, ModelError
@@ -19,7 +21,7 @@ def test_add_needs_no_old_data(two_languages, tmp_path):
     run("add", tmp_path / "new", "-m", tmp_path / "old.ulimi", "-o", tmp_path / "new.ulimi")
     model = ulimi.load(tmp_path / "new.ulimi")
     assert model.languages == ["en", "ga", "sw-CD"]
-    assert model.evaluate(TRAIN, label_map={"sw": "sw-CD", "fr": "ga"}, include_seen=True).accuracy >= 0.9
+    assert model.evaluate(TEST, label_map={"sw": "sw-CD", "fr": "ga"}).accuracy == 1
     assert ulimi.add(tmp_path / "new", model, label_map={"sw-CD": "sw-TZ"}).languages[2:] == ["sw-CD", "sw-TZ"]
 
 
@@ -37,3 +39,40 @@ def test_add_refuses_a_label_that_is_taken(two_languages, model, tmp_path):
     assert (extended.languages, extended.summary.languages["en"].clips) == (["en", "ga"], 60)
     with pytest.raises(ModelError, match="only encoder models"):
         ulimi.add(tmp_path / "new", model)
+
+
+def test_the_same_clips_are_learnt_once(two_languages, tmp_path):
+    once = ulimi.add(tmp_path / "new", two_languages)
+    twice = ulimi.add(tmp_path / "new", once, extend=True)
+    assert twice.summary.languages == once.summary.languages
+    np.testing.assert_array_equal(twice.arrays["0.classifier"], once.arrays["0.classifier"])
+    assert "left out 30 clips that the model has trained on already" in twice.notes
+
+
+def test_add_reports_what_it_gains_and_costs(two_languages, tmp_path):
+    def report(model):
+        found, taken = re.search(r"found in (\d+)% of 30 .* estimated ([\d.]+)%", model.notes[-1]).groups()
+        return float(found), float(taken)
+
+    found, taken = report(ulimi.add(tmp_path / "new", two_languages))
+    assert found > 80 > 10 > taken
+    (tmp_path / "copy").mkdir()
+    (tmp_path / "copy/en-GB").symlink_to(TRAIN / "en")
+    copy = ulimi.add(tmp_path / "copy", two_languages)
+    assert report(copy)[1] > 10
+    assert "(en " in copy.notes[-1]
+
+
+def test_a_model_from_format_version_1_learns_more(tmp_path, monkeypatch):
+    toy_whisper(tmp_path / "toy-whisper")
+    monkeypatch.chdir(tmp_path)
+    ulimi.add(TEST, ROOT / "tests/models/v1/default.ulimi", extend=True).save("new.ulimi")
+    assert ulimi.load("new.ulimi").summary.languages["sw"].clips == 32
+    assert ulimi.load("new.ulimi").identify(TRAIN / "sw/m1/0.opus", closed_set=True).language == "sw"
+
+
+@needs_whisper
+def test_a_new_language_leaves_the_others_from_its_source_alone(tmp_path):
+    (tmp_path / "sw-TZ").symlink_to(TRAIN / "sw")
+    evaluation = ulimi.add(tmp_path).evaluate(TEST)
+    assert [evaluation.answer(trial) == "sw-TZ" for trial in evaluation.trials] == [False] * 4 + [True] * 2

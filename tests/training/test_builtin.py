@@ -1,15 +1,75 @@
-from conftest import SHARED, needs_shared, needs_whisper
+from importlib import resources
+
+import numpy as np
+import pytest
+import soundfile
+from conftest import SHARED, TEST, TRAIN, needs_shared, needs_whisper
 
 import ulimi
+from ulimi.corpus.clip import Corpus
+from ulimi.training.builtin import load_plan, train_builtin_model
+
+PLAN = """
+sources = ["train.csv"]
+checks = ["test.csv"]
+rooms = "noise.csv"
+sounds = "noise.csv"
+[recipe]
+efforts = {{ fast = [1], normal = [1, 2] }}
+[[recipe.systems]]
+type = "encoder"
+features.encoder = '{}'
+[[recipe.systems]]
+type = "encoder"
+features.encoder = '{}'
+"""
 
 
-def test_the_built_in_model_has_its_languages():
-    languages = ulimi.load().languages
-    assert len(languages) >= 110
-    assert {"zu", "xh", "ny", "lg", "rw", "wo", "ig", "or", "jv", "fil", "he", "la"} <= set(languages)
+@pytest.fixture(scope="module")
+def toy_model(whisper_folder, w2v_bert_folder, tmp_path_factory):
+    """Each pair of voices is a source."""
+    folder = tmp_path_factory.mktemp("plan")
+    for name, corpus in [("train", TRAIN), ("test", TEST)]:
+        rows = (f"{c.path},{c.language},{c.speaker},pair{c.speaker[1]}" for c in ulimi.read_corpus(corpus).clips)
+        (folder / f"{name}.csv").write_text("\n".join(["path,language,speaker,source", *rows]))
+    soundfile.write(folder / "noise.wav", np.random.default_rng(0).normal(0, 0.1, 100), 16000)
+    (folder / "noise.csv").write_text("path,language\nnoise.wav,zxx")
+    (folder / "plan.toml").write_text(PLAN.format(whisper_folder, w2v_bert_folder))
+    train_builtin_model(folder, folder / "plan.toml", jobs=1).save(folder / "m.ulimi")
+    return ulimi.load(folder / "m.ulimi")
+
+
+def test_a_plan_trains_a_cascade_and_measures_each_language_on_left_out_sources(toy_model):
+    languages = toy_model.summary.languages
+    assert list(languages) == ["en", "fr", "jv", "sw"]  # jv is known only to the toy Whisper's head
+    assert [each.tested_clips for each in languages.values()] == [32, 32, 0, 32]
+    assert languages["sw"].accuracy.keys() == {"fast", "normal", "best"}
+    assert np.mean([languages[label].accuracy["best"] for label in ("en", "fr", "sw")]) > 0.5
+
+
+def test_adding_at_a_light_effort_keeps_only_its_encoder(toy_model, tmp_path):
+    (tmp_path / "sw-TZ").symlink_to(TEST / "sw")
+    ulimi.add(tmp_path, toy_model, effort="fast").save(tmp_path / "m.ulimi")
+    light = ulimi.load(tmp_path / "m.ulimi")
+    assert (len(light.recipe.systems), light.recipe.stages("best")) == (1, (1,))
+    np.testing.assert_array_equal(light.arrays["decision.weights"], toy_model.arrays["decision-1.weights"])
+
+
+def test_the_built_in_model_has_its_languages_and_its_plan():
+    model = ulimi.load()
+    assert len(model.languages) >= 110
+    assert {"zu", "xh", "ny", "lg", "rw", "wo", "ig", "or", "jv", "fil", "he", "la", "tw", "pcm"} <= {*model.languages}
+    assert ulimi.load_recipe(model.recipe, {"revision": ""}) == load_plan().recipe
+
+
+def test_the_shipped_models_stay_under_30_megabytes():
+    assert sum(file.stat().st_size for file in (resources.files("ulimi") / "assets").rglob("*")) < 30e6
 
 
 @needs_shared
 @needs_whisper
 def test_the_built_in_model_on_real_speech():
-    assert ulimi.load().evaluate(SHARED / "corpus/cv21-test.tsv").accuracy >= 0.71  # the model card has the figure
+    """The model card has the figures."""
+    model, clips = ulimi.load(), ulimi.read_corpus(SHARED / "corpus/cv21-test.tsv").clips
+    assert model.evaluate(Corpus(clips), effort="fast").accuracy >= 0.71
+    assert model.evaluate(Corpus(clips)).accuracy >= 0.85

@@ -25,7 +25,7 @@ class Trials:
     truth: Ints
     fold: Ints
     whole: Mask
-    """A window as it was recorded: no copy, excerpt or pool."""
+    """The trials that are independent of each other: no copy, excerpt or pool of another."""
 
     @classmethod
     def join(cls, parts: Sequence["Trials"]) -> "Trials":

@@ -7,7 +7,7 @@ from typing import get_args
 
 import numpy as np
 
-from ulimi.common.arrays import Arrays, Floats, log_softmax, unnest
+from ulimi.common.arrays import Arrays, Floats, Ints, log_softmax, unnest
 from ulimi.common.effort import Effort
 from ulimi.decision.layer import DecisionLayer
 from ulimi.encoders.streams import EncoderStream
@@ -110,10 +110,17 @@ class Ensemble:
         stacked = (np.stack(column) for column in zip(*(each.statistics for each in evidence), strict=True))
         return [scorer.scores(rows) for scorer, rows in zip(self._scorers, stacked, strict=False)]
 
+    def _score_trials(self, evidence: Sequence[Evidence]) -> tuple[Floats, Floats]:
+        scores, seconds = Scores.join(self.system_scores(evidence)), np.array([each.seconds for each in evidence])
+        return self._decisions[evidence[0].stage].apply(scores.opinions, scores.rejection_features, seconds)
+
     def _score_stage(self, evidence: Evidence) -> tuple[Floats, float]:
-        scores, decision = Scores.join(self.system_scores([evidence])), self._decisions[evidence.stage]
-        logs, known = decision.apply(scores.opinions, scores.rejection_features, np.array([evidence.seconds]))
+        logs, known = self._score_trials([evidence])
         return logs[0], float(known[0])
+
+    def best_languages(self, evidence: Sequence[Evidence]) -> Ints:
+        """The index of the likeliest language for each of `evidence`, which is all of one stage."""
+        return self._score_trials(evidence)[0].argmax(axis=1)
 
     def score(self, evidence: Sequence[Evidence]) -> tuple[Floats, float]:
         """Log probabilities of the model's languages, and the log odds that the speech is in one of them.

@@ -20,7 +20,7 @@ from ulimi.inference.results import Result, Verdict
 from ulimi.inference.stopping import PAUSE_SECONDS, CallProgress, StoppingRule
 from ulimi.vad.detector import Detector
 from ulimi.vad.network import STEP_SECONDS
-from ulimi.vad.windows import MIN_SPEECH_SECONDS, WindowBuilder
+from ulimi.vad.windows import MIN_SPEECH_SECONDS, Window, WindowBuilder
 
 TICK_SECONDS = 0.2
 """Audio is handled in ticks of this length, so the size of the chunks changes nothing."""
@@ -47,6 +47,8 @@ class Stream:
         self._first_stage_only = False  # whether that estimate was
         self._change_scores = np.zeros(len(recognizer.labels))
         self.verdict = Verdict(status="no_speech")
+        self.hurried = False
+        """While this is set, a cascade stops at its lightest stage. A server sets it when its cores are full."""
 
     @property
     def done(self) -> bool:
@@ -104,7 +106,7 @@ class Stream:
         """Take the detector's steps (1, steps, STEP) with their decisions, and update the verdict if that is due."""
         if self.done:
             return
-        finished = [self._recognizer.extract(window) for window in self._builder.feed(samples[0], speech[0])]
+        finished = [self._extract(window, self.hurried) for window in self._builder.feed(samples[0], speech[0])]
         if self.verdict.final:
             for evidence in finished:
                 self._test_for_change(evidence)
@@ -128,10 +130,15 @@ class Stream:
             silence=self._builder.quiet_steps * STEP_SECONDS,
         )
 
+    def _extract(self, window: Window, first_stage_only: bool) -> Evidence:
+        return self._recognizer.extract(window, first_stage_only=first_stage_only)
+
     def _score(self, speech_seconds: float, *, first_stage_only: bool = False) -> Posterior:
         """The posterior of all the speech so far. It is not computed again where that would give the same."""
-        if self._estimate is None or speech_seconds > self._scored_speech or self._first_stage_only:
-            rest = [self._recognizer.extract(each, first_stage_only=first_stage_only) for each in self._builder.rest()]
+        first_stage_only |= self.hurried
+        more_stages = self._first_stage_only and not first_stage_only and len(self._recognizer.stages) > 1
+        if self._estimate is None or speech_seconds > self._scored_speech or more_stages:
+            rest = [self._extract(window, first_stage_only) for window in self._builder.rest()]
             self._estimate = self._recognizer.score([*self._finished, *rest])
             self._scored_speech, self._first_stage_only = speech_seconds, first_stage_only
         return self._estimate

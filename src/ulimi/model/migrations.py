@@ -12,12 +12,7 @@ def _from_version_1(about: Document) -> None:
     if recipe.get("speech", "trained") == "trained":
         recipe["speech"] = "trained-v1"
     for system in (system for system in recipe["systems"] if system["type"] == "encoder"):
-        system["scores"] = ["classifier", "head", "log_head_confusion", "head_confusion"]
-        system["rejection_features"] = [
-            *("world_fit", "background_fit", "classifier_fit", "relative_fit", "head_score", "head_reliability"),
-            *("head_probability", "head_confidence", "unreliable_head_confidence"),
-            *("confusion_likelihood", "confusion_overlap"),
-        ]
+        system["scoring"] = 1
 
 
 MIGRATIONS: dict[int, Callable[[Document], None]] = {1: _from_version_1}

@@ -51,7 +51,7 @@ class Call:
         self.id: str | None = None
         self._verdict = Verdict(status="no_speech")
         self._stream: Stream | None = None
-        self._failed = False
+        self._failed = self._was_hurried = False
         self._rate = self._sample_bytes = 1
         self._pending = bytearray()  # less than a tick, between calls of `feed`
         self._audio_seconds = 0.0
@@ -167,8 +167,16 @@ class Call:
         """Run one step of the stream on a thread, and publish its verdict if that is new."""
         if (stream := self._stream) is None or stream.done or self._failed:
             return
+
+        def work() -> Verdict:
+            stream.hurried = self._service.must_hurry
+            if stream.hurried and not self._was_hurried:
+                self._was_hurried = True
+                self._service.metrics.failures.labels("hurried").inc()
+            return step(stream)
+
         try:
-            verdict = await self._service.run_for_call(self._protocol, lambda: step(stream))
+            verdict = await self._service.run_for_call(self._protocol, work)
         except Exception:  # such as running out of memory: the dialplan still needs a final verdict
             logger.exception("call_failed", extra={"fields": {"id": self.id}})
             self._failed = True

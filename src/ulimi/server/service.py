@@ -25,8 +25,10 @@ from ulimi.server.webhook import Webhook
 Outcome = TypeVar("Outcome")
 MAX_QUEUE_SECONDS = 1.0
 """A call's audio that waits longer than this for a thread means that the cores are full."""
+HURRY_QUEUE_SECONDS = 0.1
+"""A wait longer than this makes calls do without the larger encoders, before their verdicts come late."""
 BUSY_SECONDS = 1.0
-"""How long after that the server takes no upload."""
+"""How long either wait has its effect: no upload is taken, or calls are hurried."""
 _CLOSING_SECONDS = 1.5  # of `EXIT_SECONDS`, left for the log and the interpreter
 
 
@@ -44,7 +46,7 @@ class Service:
         self._worker, self._open_calls = worker, 0
         self._max_calls = config.max_streams or CALLS_PER_CORE * config.cores
         self._warm = False
-        self._last_late = -math.inf
+        self._last_late = self._last_queued = -math.inf
 
     @property
     def efforts(self) -> tuple[Effort, ...]:
@@ -70,6 +72,11 @@ class Service:
         """Whether calls have just had to queue for the cores."""
         return time.monotonic() - self._last_late < BUSY_SECONDS
 
+    @property
+    def must_hurry(self) -> bool:
+        """Whether calls should skip the later stages of a cascade for now."""
+        return time.monotonic() - self._last_queued < BUSY_SECONDS and len(self.model.recipe.stages(self.effort)) > 1
+
     @contextlib.contextmanager
     def call_slot(self, *, despite_drain: bool = False) -> Iterator[None]:
         """Count one open call, or raise `UnavailableError` at once."""
@@ -88,8 +95,11 @@ class Service:
         queued = time.monotonic()
 
         def timed() -> Outcome:
-            if time.monotonic() - queued > MAX_QUEUE_SECONDS:
-                self._last_late = time.monotonic()
+            now = time.monotonic()
+            if now - queued > HURRY_QUEUE_SECONDS:
+                self._last_queued = now
+            if now - queued > MAX_QUEUE_SECONDS:
+                self._last_late = now
             return work()
 
         with self.metrics.work.labels(protocol).time():

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ulimi.common.arrays import Arrays, Mask, nest
+from ulimi.corpus.clip import Clip
 from ulimi.corpus.folds import assign_folds
 from ulimi.corpus.index import ClipIndex
 from ulimi.decision.layer import Trials
@@ -30,25 +31,35 @@ def fit_systems(recipe: Recipe, data: TrainingData) -> Arrays:
     return functools.reduce(operator.or_, (nest(str(n), system.fit(data)) for n, system in enumerate(recipe.systems)))
 
 
-def _score_shard(ensemble: Ensemble, shard: Shard) -> Trials:
-    """A trial for each example, in order, then some for pools of them."""
-    evidence = ensemble.load_cached(shard.examples)
+def _speaker_pools(shard: Shard, evidence: Sequence[Evidence]) -> tuple[list[Evidence], list[bool]]:
+    """Every example, then sums of one speaker's whole windows; and which of those trials are original windows."""
     alike: dict[object, list[Evidence]] = {}
     for example, each in zip(shard.examples, evidence, strict=True):
         alike.setdefault((example.clip.group, example.line), []).extend([] if example.excerpt else [each])
-    evidence += [pooled(own[n : n + _POOL])[0] for own in alike.values() for n in range(0, len(own) - 1, _POOL)]
-    scores, count = Scores.join(ensemble.system_scores(evidence)), len(evidence)
-    whole = np.pad([example.original for example in shard.examples], (0, count - len(shard.examples)))
-    seconds = np.array([each.seconds for each in evidence])
-    return Trials(
-        scores.opinions, scores.rejection_features, seconds, np.full(count, shard.language), np.zeros(count, int), whole
-    )
+    pools = [pooled(own[n : n + _POOL])[0] for own in alike.values() for n in range(0, len(own) - 1, _POOL)]
+    return [*evidence, *pools], [example.original for example in shard.examples] + [False] * len(pools)
 
 
-def score_trials(ensemble: Ensemble, data: TrainingData, fold: int) -> Trials:
-    shards = data.executor.map(functools.partial(_score_shard, ensemble), data.shards, home=lambda shard: shard.home)
-    trials = Trials.join(list(shards))
-    return replace(trials, fold=trials.fold + fold)
+def _clip_pools(shard: Shard, evidence: Sequence[Evidence]) -> tuple[list[Evidence], list[bool]]:
+    """The sum of each clip's crops, then the crops of clips that have several; and which of those are the sums."""
+    by_clip: dict[Clip, list[Evidence]] = {}
+    for example, each in zip(shard.examples, evidence, strict=True):
+        by_clip.setdefault(example.clip, []).append(each)
+    crops = [each for own in by_clip.values() if len(own) > 1 for each in own]
+    return [*(pooled(own)[0] for own in by_clip.values()), *crops], [True] * len(by_clip) + [False] * len(crops)
+
+
+def _score_shard(ensemble: Ensemble, pool_clips: bool, fold: int, shard: Shard) -> Trials:
+    evidence, whole = (_clip_pools if pool_clips else _speaker_pools)(shard, ensemble.load_cached(shard.examples))
+    scores, seconds = Scores.join(ensemble.system_scores(evidence)), np.array([each.seconds for each in evidence])
+    truth, folds = np.full(len(evidence), shard.language), np.full(len(evidence), fold)
+    return Trials(scores.opinions, scores.rejection_features, seconds, truth, folds, np.array(whole))
+
+
+def score_trials(ensemble: Ensemble, data: TrainingData, fold: int, *, pool_clips: bool = False) -> Trials:
+    """Trials of every length from held-out `data`. `pool_clips` is for examples that are crops of their clips."""
+    work = functools.partial(_score_shard, ensemble, pool_clips, fold)
+    return Trials.join(list(data.executor.map(work, data.shards, home=lambda shard: shard.home)))
 
 
 @dataclass(frozen=True)

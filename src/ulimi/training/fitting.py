@@ -1,4 +1,4 @@
-"""Training a model from a corpus, and teaching one more languages."""
+"""Training a model from a corpus."""
 
 import functools
 import itertools
@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ulimi.common.arrays import Arrays, Floats, nest, unnest
-from ulimi.common.errors import CorpusError, ModelError, UsageError
-from ulimi.common.languages import match, name_of
+from ulimi.common.arrays import Floats, nest
+from ulimi.common.errors import CorpusError, UsageError
+from ulimi.common.languages import name_of
 from ulimi.common.wording import listed
 from ulimi.corpus.checks import cheap_checks
 from ulimi.corpus.clip import Corpus
@@ -20,14 +20,13 @@ from ulimi.corpus.index import ClipIndex, index_clips, require_readable
 from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
 from ulimi.decision.layer import fit_decision
 from ulimi.features.streams import FeatureStream
-from ulimi.model.model import Model, load
+from ulimi.model.model import Model
 from ulimi.model.summary import LanguageData, Summary, with_clips
 from ulimi.recipes import Overrides, Recipe, load_recipe
 from ulimi.runtime import cache
 from ulimi.runtime.executor import Executor, open_executor
 from ulimi.runtime.progress import track
 from ulimi.systems.data import Shard, TrainingData
-from ulimi.systems.encoder.system import EncoderSystem
 from ulimi.systems.examples import TrainingExample, load_features
 from ulimi.systems.sampling import training_examples
 from ulimi.training.cross_validation import cross_validate, fit_systems, training_part
@@ -53,14 +52,17 @@ def _cache_features(streams: list[FeatureStream], shard: Shard) -> None:
     load_features(shard.examples, streams, shard.device)
 
 
+def in_training_order(indexes: Sequence[ClipIndex], languages: Sequence[str]) -> list[ClipIndex]:
+    """An order that only the audio and its labels decide, so that every layout of a corpus trains one model."""
+    return sorted(indexes, key=lambda index: (languages.index(index.clip.language), index.key))
+
+
 def training_data(
     recipe: Recipe, indexes: Sequence[ClipIndex], languages: Sequence[str], executor: Executor, seed: int, device: str
 ) -> TrainingData:
-    """In an order that only the audio and its labels decide, so that every layout of a corpus trains one model."""
-    ordered = sorted(indexes, key=lambda index: (languages.index(index.clip.language), index.key))
     examples = [
         example
-        for index in ordered
+        for index in in_training_order(indexes, languages)
         for example in training_examples(index, telephone=recipe.telephone, augment=recipe.augment)
     ]
     return TrainingData.of(examples, languages, executor, seed, device)
@@ -79,7 +81,7 @@ def extract_features(recipe: Recipe, data: TrainingData) -> None:
         pass
 
 
-def _with_speech(indexes: Sequence[ClipIndex]) -> list[ClipIndex]:
+def with_speech(indexes: Sequence[ClipIndex]) -> list[ClipIndex]:
     require_readable(indexes)
     seconds: Counter[str] = Counter()
     for index in indexes:
@@ -107,7 +109,7 @@ def fit(
     recipe: Recipe, indexes: Sequence[ClipIndex], executor: Executor, seed: int = 0, device: str = "cpu"
 ) -> Trained:
     """Train a pinned recipe on an indexed corpus."""
-    indexes = _with_speech(indexes)
+    indexes = with_speech(indexes)
     languages = sorted({index.clip.language for index in indexes})
     data = training_data(recipe, indexes, languages, executor, seed, device)
     indexes = sorted(indexes, key=lambda index: index.key)
@@ -155,46 +157,3 @@ def train(
         model = fit(chosen, indexes, executor, seed, device).model
     model.notes[:0] = [*read.notes, *map(str, cheap_checks(indexes))]
     return model
-
-
-def add(
-    corpus: CorpusSource,
-    model: Model | str | os.PathLike[str] | None = None,
-    *,
-    extend: bool = False,
-    label_map: LabelMap = None,
-    jobs: int | None = None,
-) -> Model:
-    """A new model that also knows the languages of `corpus`. With `extend`, they may be ones that it has."""
-    old = model if isinstance(model, Model) else load(model)
-    systems = [system for system in old.recipe.systems if isinstance(system, EncoderSystem)]
-    if len(systems) < len(old.recipe.systems) or "decision.backend" in old.arrays:
-        raise ModelError(
-            f"a {old.recipe.name} model cannot learn more, since only encoder models with no back end keep what "
-            "that needs. Train again on all the languages"
-        )
-    read = read_corpus(corpus, label_map)
-    same = {label: found for label in read.languages if (found := match(label, old.languages, variants=False))}
-    if same and not extend:
-        clashes = [f"{label!r} as {own} ({old.summary.languages[own].name})" for label, own in same.items()]
-        raise CorpusError(
-            f"the model already has {listed(clashes)}. If that is the same language, use --extend. If not, give it "
-            "another label"
-        )
-    clips = [replace(clip, language=same.get(clip.language, clip.language)) for clip in read.clips]
-    known = old.summary.languages | {
-        label: LanguageData(name_of(label)) for label in read.languages if label not in same
-    }
-    arrays: Arrays = {"decision.calibrated": np.array([len(old.languages)]), **old.arrays}
-    with open_executor(jobs, device=old.device) as executor:
-        indexes = index_clips(clips, old.recipe.speech, executor)
-        spoken = _with_speech(indexes)
-        data = training_part(
-            old.recipe, training_data(old.recipe, spoken, [*known], executor, old.summary.seed, old.device)
-        )
-        extract_features(old.recipe, data)
-        for number, system in enumerate(systems):
-            arrays |= nest(str(number), system.extend(unnest(str(number), arrays), data))
-    arrays["seen"] = np.union1d(arrays["seen"], all_hashes(old.summary.salt, spoken))
-    summary = replace(old.summary, languages=with_clips(known, spoken), accuracy=None, confused=[])
-    return Model(old.recipe, summary, arrays, old.device, [*read.notes, *map(str, cheap_checks(indexes))])

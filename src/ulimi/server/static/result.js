@@ -26,7 +26,8 @@ function headlineOf(result) {
 function rowsOf(result) {
   if (result.mixed) return Object.entries(result.mixed).map(([language, share]) => [nameOf(language), language, share]);
   const unknown = result.unknown_probability ?? 0;
-  const rows = Object.entries(result.probabilities).map(([language, p]) => [nameOf(language), language, p * (1 - unknown)]);
+  const scale = result.language ? result.probability / result.probabilities[result.language] : 1 - unknown;
+  const rows = Object.entries(result.probabilities).map(([language, p]) => [nameOf(language), language, p * scale]);
   const likeliestFirst = (a, b) => b[2] - a[2];
   const shown = rows.sort(likeliestFirst).slice(0, MAX_BARS);
   if (unknown > 0) shown.push(["Another language", null, unknown]);

@@ -7,9 +7,8 @@ import numpy as np
 from ulimi.common.arrays import Arrays, Floats, Ints
 from ulimi.common.languages import base_code
 
-_LOWEST_LOG = -9.0  # below this, a head's log probabilities say nothing more
+LOWEST_LOG = -9.0  # below this, a head's log probabilities say nothing more
 _UNTESTED_RELIABILITY = 0.3  # assumed for a language with no data
-_SMOOTHING, _LEAST_MASS = 0.05, 1e-3  # toward the head's mean answer, and toward uniform
 
 
 def head_indices(languages: Sequence[str], head_languages: Sequence[str]) -> Ints:
@@ -24,16 +23,14 @@ class HeadModel:
         self.covers = self._indices >= 0
         """(languages,): whether the head has that language."""
         answers = arrays["replies"] / np.maximum(arrays["counts"], 1)[:, None]
-        mean_answer, own = answers[~untrained].mean(axis=0), np.arange(answers.shape[1]) == self._indices[:, None]
-        answers[untrained] = _UNTESTED_RELIABILITY * own[untrained] + (1 - _UNTESTED_RELIABILITY) * mean_answer
+        self.mean_answer, own = answers[~untrained].mean(axis=0), np.arange(answers.shape[1]) == self._indices[:, None]
+        answers[untrained] = _UNTESTED_RELIABILITY * own[untrained] + (1 - _UNTESTED_RELIABILITY) * self.mean_answer
         self.confusion = answers
         """(languages, head languages): the head's mean probabilities on speech in each language."""
         self.reliability = (answers * own).sum(axis=1)
         """(languages,): the mean probability that it gives to the right language."""
-        smoothed = (1 - _SMOOTHING) * answers + _SMOOTHING * mean_answer + _LEAST_MASS / len(mean_answer)
-        self.likelihood_ratios = smoothed / smoothed.mean(axis=0)
-        """(languages, head languages): P(answer | language) / P(answer)."""
 
     def own_logs(self, head_logs: Floats) -> Floats:
         """(trials, languages): the head's log probability of each language, floored; 0 for one that it lacks."""
-        return np.maximum(head_logs, _LOWEST_LOG)[:, self._indices] * self.covers
+        padded = np.pad(np.maximum(head_logs, LOWEST_LOG), [(0, 0), (0, 1)])  # where the index -1 leads
+        return padded[:, self._indices]

@@ -12,27 +12,16 @@ from ulimi.common.arrays import Floats, log_sum_exp
 from ulimi.stats.gaussian import project
 from ulimi.systems.encoder.scores import LanguageScores
 
-RejectionFeatureName = Literal[
-    "world_fit",
-    "background_fit",
-    "classifier_fit",
-    "relative_fit",
-    "head_score",
-    "head_reliability",
-    "head_probability",
-    "head_confidence",
-    "unreliable_head_confidence",
-    "confusion_likelihood",
-    "confusion_overlap",
-]
+RejectionFeatureName = Literal["world_fit", "background_fit", "classifier_fit", "relative_fit", "head_score"]
+WORLD_FEATURES = frozenset({"world_fit", "background_fit"})
+"""Those that need the `world` map."""
 
 _FEWEST_LANGUAGES = 6  # among fewer, each is the opposite of the others, and no guide to where new ones lie
-_LEAST_CONFUSION = 1e-3
 
 
 class RejectionFeatures:
     def __init__(self, scores: LanguageScores) -> None:
-        self._scores, self._parameters, self._head = scores, scores.parameters, scores.parameters.head
+        self._scores, self._parameters = scores, scores.parameters
         self._languages = len(scores.parameters.untrained)
 
     @cached_property
@@ -62,31 +51,3 @@ class RejectionFeatures:
     @property
     def head_score(self) -> Floats:
         return self._scores.head
-
-    @property
-    def head_reliability(self) -> Floats:
-        return self._head.reliability
-
-    @property
-    def head_probability(self) -> Floats:
-        return np.exp(self._scores.own_head_logs) * self._head.covers
-
-    @property
-    def head_confidence(self) -> Floats:
-        """The log probability of the head's own best answer."""
-        return self._scores.head_logs.max(axis=1, keepdims=True)
-
-    @property
-    def unreliable_head_confidence(self) -> Floats:
-        """The same for a language that the head does not know, where a sure head has probably heard another."""
-        return (1 - self._head.reliability) * self.head_confidence
-
-    @property
-    def confusion_likelihood(self) -> Floats:
-        """The log probability of the head's answer, given the language."""
-        return np.log(np.exp(self._scores.head_logs) @ (self._head.confusion + _LEAST_CONFUSION).T)
-
-    @property
-    def confusion_overlap(self) -> Floats:
-        """Bhattacharyya's coefficient between the head's answer and its usual answer to the language."""
-        return np.exp(self._scores.head_logs / 2) @ np.sqrt(self._head.confusion).T

@@ -9,12 +9,11 @@ from ulimi.common.arrays import Arrays, Floats
 from ulimi.encoders.base import Embedding
 from ulimi.stats.gaussian import project
 from ulimi.systems.encoder.classifier import class_means, typical_scores
-from ulimi.systems.encoder.head import HeadModel
+from ulimi.systems.encoder.head import LOWEST_LOG, HeadModel
 
-ScoreName = Literal["classifier", "head", "log_head_confusion", "head_confusion"]
+ScoreName = Literal["classifier", "head"]
 
 _NEUTRAL_HEAD_LOG = -2.0  # a log probability above this counts for a language, and one below it against
-_UNTRAINED_GAP, _UNTRAINED_HEAD_WEIGHT = 1.0, 0.5  # standard deviations, and those for each nat
 
 
 class Parameters:
@@ -22,7 +21,7 @@ class Parameters:
 
     def __init__(self, arrays: Arrays) -> None:
         self.centre, self.scale = arrays["centre"], arrays["scale"]
-        self.classifier, self.world = arrays["classifier"], arrays["world"].astype(np.float32)
+        self.classifier, self.world = arrays["classifier"], arrays.get("world", np.zeros(0)).astype(np.float32)
         self.untrained = arrays["counts"] == 0
         self.head_languages = arrays["replies"].shape[1]
         self.head = HeadModel(arrays)
@@ -45,24 +44,18 @@ class LanguageScores:
     def classifier(self) -> Floats:
         """The distance toward each language's mean, in standard deviations.
 
-        A language with no data has no mean. It is put just below the best trained one, less the head's doubt of it.
+        A language with no data has no mean. It gets the best trained language's score, less the head's doubt of it.
         """
         scores, untrained = project(self.vectors, self.parameters.classifier), self.parameters.untrained
         best = scores[:, ~untrained].max(axis=1, keepdims=True)
-        return np.where(untrained, best - _UNTRAINED_GAP + _UNTRAINED_HEAD_WEIGHT * self.own_head_logs, scores)
+        return np.where(untrained, best + self._untrained_offsets, scores)
+
+    @property
+    def _untrained_offsets(self) -> Floats:
+        lacking = LOWEST_LOG if self.parameters.head_languages else 0.0  # with no head at all, other systems decide
+        return np.where(self.parameters.head.covers, self.own_head_logs, lacking)
 
     @cached_property
     def head(self) -> Floats:
-        """The head's log probability, times its reliability for that language."""
+        """The head's log probability, times its reliability for that language. Zero where there is no head."""
         return self.parameters.head.reliability * (self.own_head_logs - _NEUTRAL_HEAD_LOG)
-
-    @cached_property
-    def head_confusion(self) -> Floats:
-        """The probability of each language given the head's answer, by the head's confusion matrix."""
-        ratios = self.parameters.head.likelihood_ratios
-        return np.exp(self.head_logs) @ ratios.T / len(ratios)
-
-    @cached_property
-    def log_head_confusion(self) -> Floats:
-        """The same as a log-likelihood ratio."""
-        return np.log(self.head_confusion * self.head_confusion.shape[1] + 1e-9)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import resources
 from typing import Literal, Self, get_args
 
@@ -17,12 +18,20 @@ from ulimi.features.streams import FeatureStream
 from ulimi.stats.gaussian import Classes
 from ulimi.systems.base import Scorer, Scores, System
 from ulimi.systems.data import TrainingData
+from ulimi.systems.encoder import version_1
+from ulimi.systems.encoder.adaptation import AddedData
 from ulimi.systems.encoder.classifier import class_means, fit_directions, load_classes, save_classes, typical_scores
 from ulimi.systems.encoder.head import head_indices
-from ulimi.systems.encoder.rejection import RejectionFeatureName, RejectionFeatures
+from ulimi.systems.encoder.rejection import WORLD_FEATURES, RejectionFeatureName, RejectionFeatures
 from ulimi.systems.encoder.scores import LanguageScores, Parameters, ScoreName
 
-_LEAST_VARIANCE = 1e-6
+_LEAST_VARIANCE, _LEAST_PROBABILITY = 1e-6, 1e-6
+
+
+def background_file(stream: EmbeddingStream) -> str:
+    """The name of the shipped mean embeddings that suit a stream. Quantising a graph moves them too little to count."""
+    cut = f"-{stream.depth}" if stream.depth and not stream.head_languages() else ""
+    return f"{stream.revision[-12:]}{cut}{'-merged' * (stream.variant == 'int8-merged')}.safetensors"
 
 
 def _embeddings(head_languages: int, sequences: list[Floats]) -> Embedding:
@@ -50,7 +59,7 @@ class _EncoderScorer:
 
     def scores(self, evidence: Floats) -> Scores:
         sums = Embedding.unpack(evidence, self._parameters.head_languages)
-        scores = LanguageScores(self._parameters, sums.scaled(1 / sums.speech_steps))
+        means, system = sums.scaled(1 / sums.speech_steps), self._system
 
         def stack(source: object, names: Sequence[str]) -> Floats:
             stacked = np.empty((len(evidence), len(names), len(self._parameters.untrained)), np.float32)
@@ -58,9 +67,12 @@ class _EncoderScorer:
                 stacked[:, row] = getattr(source, name)
             return stacked
 
-        return Scores(
-            stack(scores, self._system.scores), stack(RejectionFeatures(scores), self._system.rejection_features)
-        )
+        if system.scoring == 1:
+            old = version_1.Version1Scores(self._parameters, means)
+            features = version_1.Version1RejectionFeatures(old)
+            return Scores(stack(old, version_1.SCORES), stack(features, version_1.REJECTION_FEATURES))
+        scores = LanguageScores(self._parameters, means)
+        return Scores(stack(scores, system.scores), stack(RejectionFeatures(scores), system.rejection_features))
 
 
 class EncoderSystem(System):
@@ -68,6 +80,8 @@ class EncoderSystem(System):
     features: EmbeddingStream = Field(default_factory=EmbeddingStream)
     scores: tuple[ScoreName, ...] = Field(get_args(ScoreName), min_length=1)
     rejection_features: tuple[RejectionFeatureName, ...] = get_args(RejectionFeatureName)
+    scoring: Literal[1, 2] = 2
+    """1 is for models from format version 1, which have their own scores and rejection features."""
     shrinkage: float = Field(0.3, gt=0, le=1)
     distance_penalty: float = Field(0.0, ge=0, le=0.5)
     """Counts against languages whose means lie far out, which on a new corpus is often their microphones' doing."""
@@ -93,21 +107,36 @@ class EncoderSystem(System):
 
     def extend(self, arrays: Arrays, data: TrainingData) -> Arrays:
         """Add `data`, whose languages start with those of `arrays`. The standardiser stays as it is."""
-        grown = dict(arrays)
-        for name in ("counts", "sums", "voices", "replies"):
-            blank = np.zeros((len(data.languages) - len(arrays[name]), *arrays[name].shape[1:]))
-            grown[name] = np.concatenate([arrays[name], blank])
-        kept = arrays | {
-            "voices": grown["voices"] + data.effective_speakers(),
-            "replies": grown["replies"] + self._head_totals(data),
+
+        def grown(name: str, like: str = "") -> Floats:
+            """The array `name`, or zeros shaped as the array `like`, with rows of zeros for the new languages."""
+            old = arrays[name] if name in arrays else np.zeros_like(arrays[like])
+            return np.concatenate([old, np.zeros((len(data.languages) - len(old), *old.shape[1:]))])
+
+        added = self._classes(arrays, data)
+        kept: Arrays = {
+            **arrays,
+            "voices": grown("voices") + data.effective_speakers(),
+            "replies": grown("replies") + self._head_totals(data),
+            "added_counts": grown("added_counts", like="counts") + added.counts,
+            "added_sums": (grown("added_sums", like="sums") + added.sums).astype(np.float32),
         }
-        extended = self._finish(kept, load_classes(grown) + self._classes(arrays, data), data.languages)
+        classes = load_classes(arrays | {"counts": grown("counts"), "sums": grown("sums")}) + added
+        extended = self._finish(kept, classes, data.languages)
         # More data fills out the covariance and shrinks every score, but the calibration cannot be fitted again.
         means, trained = class_means(arrays), arrays["counts"] > 0
-        for name in ("classifier", "world"):
+        for name in {"classifier", "world"} & arrays.keys():
             before, after = (typical_scores(means, each[name])[trained].mean() for each in (arrays, extended))
             extended[name] = extended[name] * float(before / after)
         return extended
+
+    def moved(self, arrays: Arrays, evidence: Floats, source: int, target: int) -> Floats:
+        """The evidence of a window in the language `source`, as if it lay as far from the mean of `target`."""
+        sums, pair = Embedding.unpack(evidence, arrays["replies"].shape[1]), [source, target]
+        old_mean, new_mean = arrays["sums"][pair] / arrays["counts"][pair, None] * arrays["scale"]
+        usual_answer = np.log(arrays["replies"][target] / arrays["counts"][target] + _LEAST_PROBABILITY)
+        window = Embedding(sums.vector / sums.speech_steps - old_mean + new_mean, usual_answer, sums.speech_steps)
+        return window.scaled(window.speech_steps).pack()
 
     @property
     def _head_size(self) -> int:
@@ -128,13 +157,21 @@ class EncoderSystem(System):
 
     def _finish(self, kept: Arrays, classes: Classes, languages: Sequence[str]) -> Arrays:
         background = (self._background(languages, len(classes.centre)) - kept["centre"]) / kept["scale"]
-        directions = fit_directions(classes, kept["voices"], background, self.shrinkage, self.distance_penalty)
+        added, adapted = None, classes
+        if "added_counts" in kept:
+            added = AddedData(classes, kept["added_counts"], kept["added_sums"], self.shrinkage)
+            adapted = replace(classes, sums=added.means() * classes.counts[:, None])
+        directions = fit_directions(adapted, kept["voices"], background, self.shrinkage, self.distance_penalty)
+        if added:
+            directions["classifier"][:, -1] -= added.penalties(directions["classifier"])
+        if not WORLD_FEATURES.intersection(self.rejection_features):
+            del directions["world"]
         heads = head_indices(languages, self.features.head_languages())
         return kept | save_classes(classes) | directions | {"heads": heads}
 
     def _background(self, languages: Sequence[str], dimensions: int) -> Floats:
         """(languages, dimensions): the mean embeddings of languages that the model lacks, where those ship."""
-        shipped = resources.files("ulimi") / "assets" / "background" / f"{self.features.revision[-12:]}.safetensors"
+        shipped = resources.files("ulimi") / "assets" / "background" / background_file(self.features)
         means = safetensors.numpy.load(shipped.read_bytes()) if self.background and shipped.is_file() else {}
         unwanted = set(map(base_code, (*languages, *self.background_without)))
         return np.array([means[code] for code in sorted(means.keys() - unwanted)], np.float64).reshape(-1, dimensions)

@@ -1,0 +1,65 @@
+"""The cascade, on two small mixture systems."""
+
+import numpy as np
+import pytest
+from conftest import TEST, TRAIN, speech
+
+import ulimi
+from ulimi.common.arrays import nest, unnest
+from ulimi.common.errors import RecipeError
+from ulimi.inference.ensemble import Ensemble
+from ulimi.recipes import Recipe
+
+SYSTEMS = [{"type": "gmm", "components": 8}, {"type": "gmm", "components": 8, "features": {"kind": "SDC"}}]
+EFFORTS = {"fast": [1], "normal": [1, 2]}
+
+
+@pytest.fixture(scope="module")
+def stages():
+    return [ulimi.train(TRAIN, Recipe(systems=SYSTEMS[:size], telephone=False)) for size in (1, 2)]
+
+
+def cascade(stages, sure_from):
+    light, both = stages
+    first = unnest("decision", light.arrays) | {"sure_from": np.array(sure_from, float)}
+    recipe = Recipe(systems=SYSTEMS, efforts=EFFORTS)
+    return ulimi.Model(recipe, both.summary, both.arrays | nest("decision-1", first))
+
+
+def test_each_effort_gives_its_own_stage_and_normal_escalates_only_when_unsure(stages, tmp_path):
+    cascade(stages, [0, 0, 2]).save(tmp_path / "m.ulimi")
+    model = ulimi.load(tmp_path / "m.ulimi")
+    for language, stage in [("en", 0), ("sw", 1)]:
+        light, both = expected = [each.identify(speech(language), 16000) for each in stages]
+        assert light != both
+        found = [model.identify(speech(language), 16000, effort=effort) for effort in ("fast", None, "best")]
+        assert found == [light, expected[stage], both]
+
+
+def test_evaluation_follows_the_same_cascade(stages):
+    model = cascade(stages, [0, 0, 2])
+    for trial in model.evaluate(TEST).trials:
+        assert np.exp(trial.logs.max()) == pytest.approx(max(model.identify(trial.clip.path).probabilities.values()))
+
+
+def test_a_sure_window_never_runs_the_later_stage(stages, monkeypatch):
+    model, used = cascade(stages, [0, 0, 0]), []
+    scores = Ensemble.system_scores
+    monkeypatch.setattr(Ensemble, "system_scores", lambda self, each: used.append(each[0].stage) or scores(self, each))
+    model.identify(speech("fr"), 16000)
+    assert set(used) == {1}
+
+
+def test_a_hurried_call_gets_the_light_answer(stages):
+    def verdict(effort, hurried):
+        stream = cascade(stages, [2, 2, 2]).stream(16000, effort=effort, target=1)
+        stream.hurried = hurried
+        stream.feed(speech("fr"))
+        return stream.finish()
+
+    assert verdict("normal", True) == verdict("fast", False) != verdict("normal", False)
+
+
+def test_stages_must_grow_within_the_systems():
+    with pytest.raises(RecipeError, match="stages"):
+        ulimi.load_recipe("gmm", {"efforts": {"normal": [1, 2]}})
