@@ -99,10 +99,10 @@ def check_and_group():
     heaps = [[clip for clip in vox14 if clip.language in eight] for eight in eights]
     four = [[clip for clip in cv21 if clip.language in WHISPER_LACKS]]
     cases = [
-        ("`check`: voxlingua-test and field-test, one label in seven swapped", _found_and_flagged, built_in, swapped),
-        ("`check`: lg, rw, kab or dv, deleted from the model, a fifth replaced", _found_and_flagged, lacking, diluted),
-        (f"`group`: eight languages of vox14-test, {DRAWS} draws", _grouped, built_in, heaps),
-        ("`group`: lg, rw, kab and dv of cv21-test", _grouped, built_in, four),
+        ("check: voxlingua-test and field-test, one label in seven swapped", _found_and_flagged, built_in, swapped),
+        ("check: lg, rw, kab or dv, deleted from the model, a fifth replaced", _found_and_flagged, lacking, diluted),
+        (f"group: eight languages of vox14-test, {DRAWS} draws", _grouped, built_in, heaps),
+        ("group: lg, rw, kab and dv of cv21-test", _grouped, built_in, four),
         ("The same, with the four deleted from the model", _grouped, lacking, four),
     ]
     yield "Case", "fast", "normal and best"
@@ -129,4 +129,4 @@ def group_scale():
                 soundfile.write(heap / f"{number}.wav", speech + rng.normal(0, 1e-3, len(speech)), 8000)
             with empty_cache() as env:
                 run = measure(*ULIMI, "group", heap, "-m", folder / "m.ulimi", "-o", f"{heap}.csv", env=env)
-            yield f"`ulimi group` on {count:,} files of 1 s, small model", f"{run.seconds:.1f}", f"{run.megabytes:.0f}"
+            yield f"ulimi group on {count:,} files of 1 s, small model", f"{run.seconds:.1f}", f"{run.megabytes:.0f}"

@@ -9,6 +9,8 @@ import sys
 
 import accuracy
 import against_whisper
+import builtin
+import curation
 import live
 import loops
 import scale
@@ -17,16 +19,20 @@ from common import publish
 PARTS = {
     "identify": against_whisper.identify,
     "graph": against_whisper.graph,
-    "built-in": against_whisper.built_in,
+    "built-in": builtin.accuracy,
+    "naming": builtin.naming,
+    "hard-audio": builtin.hard_audio,
+    "mixed": builtin.mixed,
+    "languages": builtin.languages,
     "loops": loops.loops,
     "trained": accuracy.trained,
-    "accurate": accuracy.accurate,
-    "variants": accuracy.variants,
     "unknown": accuracy.unknown,
     "add": accuracy.add,
     "recipes": accuracy.recipes,
     "detector": accuracy.detector,
     "curation": accuracy.curation,
+    "check-and-group": curation.check_and_group,
+    "group-scale": curation.group_scale,
     "calls": live.calls,
     "load": live.load,
     "process": scale.process,

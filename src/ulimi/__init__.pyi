@@ -1,6 +1,17 @@
 from .common.errors import UlimiError as UlimiError
 from .corpus.layouts import read_corpus as read_corpus
 from .corpus.prepare import prepare as prepare
+from .curation.check import CheckedClip as CheckedClip
+from .curation.check import CheckedCorpus as CheckedCorpus
+from .curation.check import WrongSpeaker as WrongSpeaker
+from .curation.check import check as check
+from .curation.embed import Embeddings as Embeddings
+from .curation.embed import embed as embed
+from .curation.group import group as group
+from .curation.grouping import Group as Group
+from .curation.grouping import GroupedClip as GroupedClip
+from .curation.grouping import Grouping as Grouping
+from .curation.split import split_languages as split_languages
 from .evaluation.figures import Evaluation as Evaluation
 from .inference.results import Result as Result
 from .inference.results import Segment as Segment
@@ -20,7 +31,7 @@ from .studies.audit import audit as audit
 from .studies.experiment import experiment as experiment
 from .studies.feature_export import export_features as export_features
 from .studies.report import report as report
-from .training.fitting import add as add
+from .training.adding import add as add
 from .training.fitting import train as train
 
 __version__: str

@@ -59,12 +59,12 @@ def test_a_mismatch_is_learnt_only_once_it_is_corrected(model, corpus, tmp_path,
 
 
 def test_an_edited_table_goes_into_add(whisper_folder, model, corpus, tmp_path):
-    few = [{"path": path, "language": path.parts[-3]} for path in TRAIN.glob("*/m[12]/0.opus")]
+    few = [{"path": path, "language": path.parts[-3]} for path in TRAIN.glob("*/m1/0.opus")]
     taught = ulimi.train(few, settings={"encoder": str(whisper_folder), "telephone": False, "folds": 0})
     ulimi.check(corpus, edited := tmp_path / "checked.csv", model=model)
     edited.write_text(edited.read_text().replace("fr/m3/0.opus,sw", "fr/m3/0.opus,French"))
     clips = {label: each.clips for label, each in ulimi.add(edited, taught, extend=True).summary.languages.items()}
-    assert clips == {"en": 2, "fr": 3, "sw": 3}
+    assert clips == {"en": 1, "fr": 2, "sw": 2}
 
 
 @pytest.mark.parametrize("layout", ["folder", "table", "bare list", "frame"])

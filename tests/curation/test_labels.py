@@ -67,6 +67,18 @@ def test_a_language_with_one_speaker_outweighs_a_few_strays_with_many():
     assert verdicts("Mine", [UNKNOWN] * 8 + [OTHER_UNKNOWN] * 2, speakers) == ["match"] * 8 + ["mismatch"] * 2
 
 
+def test_a_lacking_label_with_two_languages_is_taken_for_the_larger():
+    checks = check("Mine", [UNKNOWN] * 11 + [OTHER_UNKNOWN] * 9)
+    assert [each.verdict for each in checks] == ["match"] * 11 + ["mismatch"] * 9
+    assert "divided" in label_notes(checks, LANGUAGES)[-1]
+
+
+def test_one_voice_does_not_make_two_families_one_language():
+    french, swahili = (AXES[0], FRENCH[1]), (AXES[0], SWAHILI[1])
+    assert verdicts("Kikongo", [swahili] * 2 + [french] * 2) == ["match"] * 2 + ["mismatch"] * 2
+    assert verdicts("Kikongo", [french] * 4) == ["match"] * 4
+
+
 def test_only_a_likely_language_is_named():
     english, *_, french, unknown = check("en", [ENGLISH] * 3 + [FRENCH, UNKNOWN])
     assert (english.heard, french.heard, unknown.heard) == ("en", "fr", None)

@@ -115,6 +115,8 @@ class _LayoutReader:
             raise CorpusError(
                 f"{path} has no labelled audio. Put each language's files in a folder of its name and give the folder "
                 "above them, or list them in a table with path and language columns"
+                + ". If all of it is one language, give --expect LANG"
+                * self.every_row
             )
         return corpus
 

@@ -11,10 +11,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ulimi.common.arrays import Floats
+from ulimi.common.arrays import Floats, Mask
 from ulimi.common.languages import family_of, match
 from ulimi.corpus.clip import Clip
 from ulimi.curation.analysis import Analysis
+from ulimi.curation.clustering import cluster
 from ulimi.inference.embedding import unit_norm
 
 LabelVerdict = Literal["match", "mismatch", "unsure"]
@@ -29,23 +30,29 @@ class Terms(NamedTuple):
     """The probability of the best other language. Where the model lacks the label, see `_contrast`."""
     similarity: Floats | float
     """The cosine to the label's other clips as a share of theirs, less the share that says nothing either way."""
+    deviation: Floats | float
+    """How many standard deviations that cosine lies below theirs."""
     rival: Floats | float
     """By how much the cosine to another label's clips is higher."""
 
 
-_KNOWN_WEIGHTS = Terms(model=0.28, other_language=-2.0, similarity=3.0, rival=-4.0)
-_LACKING_WEIGHTS = Terms(model=0.0, other_language=-3.7, similarity=4.8, rival=-1.7)
-_KNOWN_INTERCEPT, _LACKING_INTERCEPT = 2.7, 2.1
+_KNOWN_WEIGHTS = Terms(model=0.28, other_language=-2.0, similarity=3.0, deviation=0.0, rival=-4.0)
+_LACKING_WEIGHTS = Terms(model=0.0, other_language=-3.6, similarity=4.1, deviation=-0.35, rival=-1.3)
+_KNOWN_INTERCEPT, _LACKING_INTERCEPT = 3.0, 2.9
 _MISMATCH_BELOW, _MATCH_FROM = 0.0, 1.6  # log odds
 _NEUTRAL_SIMILARITY = 0.5
 _UNRELATED_COSINE = 0.15
+_NEAR_CLUSTER_COSINE = 0.4
 _LEAST_USUAL_COSINE = 0.1
+_PRIOR_SPREAD, _PRIOR_SPREAD_CLIPS, _MOST_DEVIATIONS = 0.12, 4, 6.0
 _HALF_SUPPORT = 0.5  # other clips, with which their evidence counts half
 _ASSUMED_RIGHT_CLIPS = 2  # in estimating how many of a label's clips are right
 _USUAL_RIGHT_SHARE = 6 / 7
 """The prior that the intercepts include. A label with fewer right clips gets a lower one."""
 _LEAST_PROBABILITY, _LEAST_DOUBT = 1e-7, 1e-3
-_LIKELY = 0.5
+_RULED_OUT, _LIKELY, _CERTAIN = 0.02, 0.5, 0.95
+_SECOND_LANGUAGE_LOG_ODDS = -8.0
+_DIVIDED_SHARE = 1 / 3
 _CONTRAST_SAMPLE = 200
 _ROUNDS, _SHARE_STEPS = 3, 20
 
@@ -114,44 +121,78 @@ def _contrast(label: str, vectors: Floats, probabilities: Floats, languages: Seq
     return (probabilities * is_unrelated).max(axis=1) * np.minimum(unlike, 1)
 
 
+def _in_second_language(label: str, probabilities: Floats, languages: Sequence[str]) -> Mask:
+    """For a label that the model lacks: the clips in an unrelated language that many surely are in, and many not.
+
+    That holds however alike one voice, or one synthesiser, makes the clips' vectors.
+    """
+    family, is_certain = family_of(label), probabilities > _CERTAIN
+    is_unrelated = np.array([family is not None and family_of(each) not in (None, family) for each in languages])
+    counts = np.minimum(is_certain.sum(axis=0), (probabilities < _RULED_OUT).sum(axis=0))
+    is_second = is_unrelated & (counts >= max(2, _DIVIDED_SHARE * len(probabilities)))
+    return is_certain[:, is_second].sum(axis=1) > 0
+
+
+def _main_language(vectors: Floats, beliefs: Floats) -> Mask:
+    """Which clips are in the most believed cluster, or one near it. Between two languages, a mean is near to both."""
+    numbers = cluster(vectors).numbers
+    if numbers.max() < 1:
+        return np.ones(len(vectors), bool)
+    members = np.array([numbers == number for number in range(numbers.max() + 1)])
+    centres = unit_norm(members @ vectors)
+    is_near = centres @ centres.T >= _NEAR_CLUSTER_COSINE
+    return members[is_near[(is_near @ (members @ beliefs)).argmax()]].any(axis=0)
+
+
 class _Label:
     """The clips of one label, and the log odds of each so far."""
 
     def __init__(self, label: str, vectors: Floats, probabilities: Floats, languages: Sequence[str]) -> None:
-        self._vectors = vectors
+        self._vectors, self._is_core = vectors, np.ones(len(vectors), bool)
         self._intercept: Floats | float
         nothing = np.zeros(len(vectors))
+        self._penalties: Floats = nothing
         if own := match(label, languages):
             column, self._weights = languages.index(own), _KNOWN_WEIGHTS
             if_known = probabilities / np.maximum(probabilities.sum(axis=1, keepdims=True), np.finfo(np.float32).tiny)
             best_other = np.delete(if_known, column, axis=1).max(axis=1, initial=0)
-            self.terms = Terms(_likelihood_ratios(if_known, column), best_other, nothing, nothing)
+            self.terms = Terms(_likelihood_ratios(if_known, column), best_other, nothing, nothing, nothing)
             # A label that is wrong throughout is consistent too, so only the model may say how much of it is right.
             self._intercept = _KNOWN_INTERCEPT - _log_odds(_USUAL_RIGHT_SHARE)
             self._intercept += _log_odds(_right_share(self.scores))
         else:
-            self.terms = Terms(nothing, _contrast(label, vectors, probabilities, languages), nothing, nothing)
+            self.terms = Terms(nothing, _contrast(label, vectors, probabilities, languages), nothing, nothing, nothing)
             self._weights, self._intercept = _LACKING_WEIGHTS, _LACKING_INTERCEPT
+            self._penalties = _SECOND_LANGUAGE_LOG_ODDS * _in_second_language(label, probabilities, languages)
+            self._is_core = _main_language(vectors, _sigmoid(self.scores))
 
     @property
     def scores(self) -> Floats:
         weighted = [np.asarray(weight * term) for weight, term in zip(self._weights, self.terms, strict=True)]
-        return self._intercept + np.sum(weighted, axis=0)
+        return self._intercept + self._penalties + np.sum(weighted, axis=0)
+
+    @property
+    def _beliefs(self) -> Floats:
+        """How much each clip counts as an example of the language."""
+        return _sigmoid(self.scores) * self._is_core
 
     def centre(self) -> Floats:
         """The direction of its clips, each weighted by the belief in its label. Shorter where few are believed."""
-        beliefs = _sigmoid(self.scores)
+        beliefs = self._beliefs
         return unit_norm(beliefs @ self._vectors) * _support(beliefs.sum())
 
     def compare(self, rival_centres: Floats) -> None:
         """Set the terms that come from other clips: this label's, and those at the (labels, dimensions) centres."""
-        beliefs = _sigmoid(self.scores)
+        beliefs = self._beliefs
         others = beliefs @ self._vectors - beliefs[:, None] * self._vectors
         cosines, support = (unit_norm(others) * self._vectors).sum(axis=1), _support(beliefs.sum() - beliefs)
         usual = max(np.average(cosines, weights=beliefs + _LEAST_PROBABILITY), _LEAST_USUAL_COSINE)
         similarity = support * (np.clip(cosines / usual, -0.5, 1.5) - _NEUTRAL_SIMILARITY)
+        scatter = beliefs @ np.square(cosines - usual) + _PRIOR_SPREAD_CLIPS * _PRIOR_SPREAD**2
+        spread = np.sqrt(scatter / (beliefs.sum() + _PRIOR_SPREAD_CLIPS))
+        deviation = support * np.clip((usual - cosines) / spread, 0, _MOST_DEVIATIONS)
         rival = support * np.maximum((self._vectors @ rival_centres.T).max(axis=1, initial=-1) - cosines, 0)
-        self.terms = self.terms._replace(similarity=similarity, rival=rival)
+        self.terms = self.terms._replace(similarity=similarity, deviation=deviation, rival=rival)
         if self._weights is _LACKING_WEIGHTS:  # with no other clip, nothing is known
             self._intercept = _LACKING_INTERCEPT * np.minimum(2 * support, 1)
 
@@ -201,6 +242,7 @@ def check_analysed(analyses: Sequence[Analysis], languages: Sequence[str]) -> li
 def label_notes(checks: Sequence[LabelCheck], languages: Sequence[str]) -> list[str]:
     """On each label that the model lacks, and each that it mostly takes for another language."""
     answers: dict[str, Counter[str]] = {}
+    mismatches = Counter(check.clip.language for check in checks if check.verdict == "mismatch")
     for check in checks:
         answers.setdefault(check.clip.language, Counter())[check.language] += 1
     notes = []
@@ -209,6 +251,10 @@ def label_notes(checks: Sequence[LabelCheck], languages: Sequence[str]) -> list[
         answer = f"commonest answer is {commonest}, for {count} of {answers[label].total()}"
         if not own:
             notes.append(f"the model lacks {label!r}, so its clips are compared only with each other. Its {answer}")
+            if mismatches[label] > _DIVIDED_SHARE * answers[label].total():
+                notes.append(
+                    f"the clips of {label!r} are divided, so listen to some matches too: they may be the strays"
+                )
         elif commonest != own and count > answers[label].total() / 2:
             notes.append(f"for {label!r}, the model's {answer}. Either the label is wrong, or the model is weak in it")
     return notes

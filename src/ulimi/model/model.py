@@ -61,6 +61,7 @@ class Model:
         self.notes = list(notes)
         """What training had to say about the corpus. They name files, so they are not saved."""
         self._ensemble = Ensemble(recipe, arrays, device)
+        self._embedders: dict[int, Embedder] = {}
 
     @property
     def languages(self) -> list[str]:
@@ -90,7 +91,9 @@ class Model:
 
     def embedder(self, effort: Effort | None = None) -> Embedder:
         """The object under `embed`."""
-        return Embedder(self._ensemble, self._stages(effort)[-1])
+        if (stage := self._stages(effort)[-1]) not in self._embedders:
+            self._embedders[stage] = Embedder(self._ensemble, stage)
+        return self._embedders[stage]
 
     def _stages(self, effort: Effort | None) -> tuple[int, ...]:
         check_effort(effort)

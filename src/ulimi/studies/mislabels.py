@@ -15,17 +15,17 @@ from ulimi.runtime.executor import Executor
 from ulimi.training.fitting import fit, pinned
 
 _SURE = 0.8  # the probability of the other language, from a cross-validated model
-_RECURRING_CLIPS, _RECURRING_SHARE = 3, 0.08
+_RECURRING_CLIPS, _RECURRING_SHARE = 2, 0.06
 """A model errs on some clips of a clean corpus. A second language is real once it takes both this many."""
-_SCATTERED_SHARE = 0.3
-"""Or once this share of the clips are mismatches, in any languages."""
+_SCATTERED_SHARE = 0.25
+"""Or once more than this share of the clips are mismatches, in any languages."""
 
 
 def holds_another_language(checks: Sequence[LabelCheck]) -> bool:
     """Whether the clips of one label have more mismatches than a model's own errors explain."""
     rivals = Counter(check.language for check in checks if check.verdict == "mismatch")
     recurs = any(count >= max(_RECURRING_CLIPS, _RECURRING_SHARE * len(checks)) for count in rivals.values())
-    return recurs or rivals.total() >= max(_SCATTERED_SHARE * len(checks), 1)
+    return recurs or rivals.total() > _SCATTERED_SHARE * len(checks)
 
 
 def is_surely_wrong(check: LabelCheck) -> bool:
