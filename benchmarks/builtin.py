@@ -15,6 +15,7 @@ from ulimi.corpus.clip import Corpus
 from ulimi.corpus.index import index_clips
 from ulimi.encoders.base import Embedding
 from ulimi.evaluation.figures import Evaluation
+from ulimi.inference.options import RecognitionOptions
 from ulimi.runtime.executor import open_executor
 from ulimi.systems.examples import load_features
 from ulimi.systems.sampling import opening_examples
@@ -102,7 +103,7 @@ def naming():
         [clip for name in ("cv21-test", "field-test", "more") for clip in clips(name) if clip.language in LEFT_OUT]
     )
     trials = (rest.evaluate(tested, effort=effort).trials for effort in EFFORTS)
-    unnamed = (percent([not trial.is_named(0.5) for trial in own]) for own in trials)
+    unnamed = (percent([not trial.is_named(RecognitionOptions.min_probability) for trial in own]) for own in trials)
     yield f"Left out of the model ({', '.join(LEFT_OUT)}): not named", len(tested.clips), *unnamed
 
 

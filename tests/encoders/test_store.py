@@ -22,7 +22,7 @@ def test_two_processes_build_one_whole_graph_after_an_interrupted_one(whisper_fo
 def test_offline_with_no_cache_says_what_to_do(tmp_path):
     empty = {name: str(tmp_path / name) for name in ("ULIMI_CACHE", "HF_HOME", "HF_HUB_CACHE")}
     done = run("train", TRAIN, "-o", tmp_path / "m.ulimi", status=1, env=os.environ | empty | {"HF_HUB_OFFLINE": "1"})
-    assert "hf download openai/whisper-base" in done.stderr
+    assert "hf download openai/whisper-small" in done.stderr
     assert "gmm-ubm" in done.stderr
 
 

@@ -14,6 +14,7 @@ sources = ["train.csv"]
 checks = ["test.csv"]
 rooms = "noise.csv"
 sounds = "noise.csv"
+light_systems = 1
 [recipe]
 efforts = {{ fast = [1], normal = [1, 2] }}
 [[recipe.systems]]

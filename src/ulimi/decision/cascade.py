@@ -4,7 +4,7 @@ import numpy as np
 
 from ulimi.common.arrays import Floats, Ints
 
-SURE_PROBABILITY = 0.9
+SURE_PROBABILITIES = (0.9, 0.97, 0.99)
 NEVER_SURE = 2.0
 _FEWEST_RIGHT, _MOST_WRONG = 3, 0.05  # among a stage's confident answers for one language: a count, and a share
 
@@ -12,9 +12,15 @@ _FEWEST_RIGHT, _MOST_WRONG = 3, 0.05  # among a stage's confident answers for on
 def fit_sure_thresholds(logs: Floats, truth: Ints) -> Floats:
     """(languages,): the probability from which an answer stands, from held-out trials' `logs` (trials, languages).
 
-    A language is never settled by this stage if its confident answers were often wrong, or too few to tell.
+    It is the lowest of `SURE_PROBABILITIES` above which that language's answers were nearly all right. With too few
+    answers to tell it is the highest, and a language that is often wrong even there is never settled by this stage.
     """
-    answers, confident = logs.argmax(axis=1), np.exp(logs.max(axis=1)) >= SURE_PROBABILITY
-    right = np.bincount(answers[confident & (answers == truth)], minlength=logs.shape[1])
-    named = np.bincount(answers[confident], minlength=logs.shape[1])
-    return np.where((right >= _FEWEST_RIGHT) & (named - right <= _MOST_WRONG * named), SURE_PROBABILITY, NEVER_SURE)
+    answers, languages = logs.argmax(axis=1), logs.shape[1]
+    thresholds = np.full(languages, NEVER_SURE)
+    for probability in reversed(SURE_PROBABILITIES):
+        confident = np.exp(logs.max(axis=1)) >= probability
+        named = np.bincount(answers[confident], minlength=languages)
+        right = np.bincount(answers[confident & (answers == truth)], minlength=languages)
+        enough = (right >= _FEWEST_RIGHT) | (probability == SURE_PROBABILITIES[-1])
+        thresholds[enough & (named - right <= _MOST_WRONG * named)] = probability
+    return thresholds

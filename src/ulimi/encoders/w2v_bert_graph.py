@@ -59,12 +59,12 @@ def build_graph(source: Path, target: Path, settings: GraphSettings) -> None:
     """Write the graph of the checkpoint in `source`, cut off at `settings.depth`, into the folder `target`.
 
     The input `features` is (1, frames, 160), and `distances` is (frames, frames). The output is the last two
-    layers, (2, frames, width).
+    layers, (2, frames, width). Its convolutions need every frame, so int8-merged is the same as int8.
     """
     config = json.loads((source / "config.json").read_text())
     width, heads = config["hidden_size"], config["num_attention_heads"]
-    if config["position_embeddings_type"] != "relative_key" or settings.variant == "int8-merged":
-        raise ValueError("it needs relative_key positions, and the variant int8 or float32")
+    if config["position_embeddings_type"] != "relative_key":
+        raise ValueError("its positions are not relative_key")
     with safe_open(source / "model.safetensors", "np") as checkpoint:
         graph = GraphBuilder(checkpoint, "", quantised=settings.variant != "float32")
         graph.op("Concat", [1, heads], graph.op("Shape", "distances"), axis=0, output="bias_shape")

@@ -5,6 +5,7 @@ trials from a source that the systems did not train on.
 """
 
 import functools
+import itertools
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -33,12 +34,13 @@ from ulimi.runtime.executor import Executor, open_executor
 from ulimi.runtime.progress import track
 from ulimi.systems.data import TrainingData
 from ulimi.systems.encoder.system import EncoderSystem
-from ulimi.systems.sampling import crop_examples
-from ulimi.training.cross_validation import fit_systems, score_trials
+from ulimi.systems.sampling import crop_examples, opening_examples
+from ulimi.training.cross_validation import score_trials
 from ulimi.training.fitting import extract_features, in_training_order, pinned
 
 _LEAST_SECONDS = 30.0  # of a language: a mean from less is mostly one voice
-_FEWEST_SPEAKERS = 300_000  # a smaller population counts as this one in the prior
+_FEWEST_PEOPLE = 300_000  # a smaller population counts as this one in the prior
+_ENOUGH_VOICES = 8
 _SALT = "built-in"  # the sources are public, so there is nothing to hide
 
 
@@ -52,6 +54,8 @@ class Plan(Settings):
     sounds: str
     reserved_ids: tuple[str, ...] = ()
     """Rooms and sounds whose ids start with one of these are kept for tests."""
+    light_systems: int = 0
+    """How many of the first systems are cheap enough to train on every whole window too, beside its crops."""
     population_power: float = 0.0
     """A language's prior is its number of speakers, by Unicode's CLDR, to this power."""
     credit: str = ""
@@ -83,6 +87,12 @@ class SourceTrainer:
         usable = in_training_order([each for each in indexes if each.clip.language in self._amounts], self.languages)
         crops = [example for index in usable for example in crop_examples(index, augmenter)]
         self.data = TrainingData.of(crops, self.languages, executor, 0, "cpu")
+        with_windows = [
+            example
+            for index in usable
+            for example in dict.fromkeys([*opening_examples(index, None, 0), *crop_examples(index, augmenter)])
+        ]
+        self._light_data = TrainingData.of(with_windows, self.languages, executor, 0, "cpu")
 
     def _training_files(self, name: str) -> tuple[Path, ...]:
         clips = read_corpus(self._folder / name).clips
@@ -93,22 +103,30 @@ class SourceTrainer:
         seconds = dict.fromkeys(self.languages, 0.0)
         for example in self.data.examples:
             seconds[example.clip.language] += example.seconds * keep(example.clip)
-        data = self.data.part(lambda each: keep(each.clip) and seconds[each.clip.language] >= _LEAST_SECONDS)
-        return data.stage(self.recipe.systems, functools.partial(fit_systems, self.recipe, data))
+        arrays: Arrays = {}
+        for number, system in enumerate(self._systems):
+            data = self._light_data if number < self._plan.light_systems else self.data
+            data = data.part(lambda each: keep(each.clip) and seconds[each.clip.language] >= _LEAST_SECONDS)
+            arrays |= nest(str(number), data.stage(system, functools.partial(system.fit, data)))
+        return arrays
 
-    def _left_out_trials(self, source: str, fold: int) -> list[Trials]:
-        """A source's crops and whole clips, in the languages that the other sources cover."""
+    def _left_out_trials(self, source: str, fold: int) -> tuple[list[Trials], list[Trials]]:
+        """A source's crops and whole clips in the languages that the others cover: all of them, and the undistorted."""
         arrays = self.fit_systems(lambda clip: clip.source != source)
-        trained = unnest("0", arrays)["counts"] > 0
+        ensemble, trained = Ensemble(self.recipe, arrays), unnest("0", arrays)["counts"] > 0
         covered = set(np.array(self.languages)[trained].tolist())
-        held = self.data.part(lambda each: each.clip.source == source and each.clip.language in covered)
-        if not held.shards:
-            return []
-        trials = score_trials(Ensemble(self.recipe, arrays), held, fold, pool_clips=True)
         # A language that only this source teaches is no rival here, as it would be one by its head alone.
         missing = np.isin(self.languages, [*self._amounts]) & ~trained
-        lowest = trials.opinions.min(axis=2, keepdims=True)
-        return [replace(trials, opinions=np.where(missing, lowest, trials.opinions))]
+
+        def scored(data: TrainingData) -> list[Trials]:
+            if not data.shards:
+                return []
+            trials = score_trials(ensemble, data, fold, pool_clips=True)
+            lowest = trials.opinions.min(axis=2, keepdims=True)
+            return [replace(trials, opinions=np.where(missing, lowest, trials.opinions))]
+
+        held = self.data.part(lambda each: each.clip.source == source and each.clip.language in covered)
+        return scored(held), scored(held.part(lambda each: not each.distorted))
 
     def _of_stage(self, trials: Trials, stage: int) -> Trials:
         """With only the scores and rejection features of the first `stage` systems."""
@@ -119,14 +137,26 @@ class SourceTrainer:
         )
 
     def _log_priors(self) -> Floats:
-        speakers = np.log([max(langcodes.get(each).speaking_population(), _FEWEST_SPEAKERS) for each in self.languages])
-        return self._plan.population_power * (speakers - np.median(speakers))
+        """Higher for a widely spoken language, and lower for one whose mean is that of only a few voices."""
+        people = np.log([max(langcodes.get(each).speaking_population(), _FEWEST_PEOPLE) for each in self.languages])
+        voices = np.where(self.data.counts() > 0, self.data.effective_speakers(), _ENOUGH_VOICES)
+        return self._plan.population_power * (people - np.median(people)) + np.log(
+            np.minimum(voices / _ENOUGH_VOICES, 1)
+        )
 
-    def _fit_stage(self, trials: Trials) -> tuple[DecisionLayer, Mask, Mask]:
-        """A stage's decision layer, with the trials that it names rightly and those that it is sure of."""
-        everything = np.ones(len(trials.truth), bool)
-        layer, _ = fit_decision(trials, everything, backend=False, refused=self.recipe.unknown_rate)
-        layer.arrays["offsets"] = self._log_priors()
+    def _fit_stage(self, trials: Trials, undistorted: Trials) -> tuple[DecisionLayer, Mask, Mask]:
+        """A stage's decision layer, with the trials that it names rightly and those that it is sure of.
+
+        The classifiers trained on the same distortions, which would flatter them against the heads. So undistorted
+        trials set the balance of the scores, and all trials set the confidence.
+        """
+
+        def fit(own: Trials, refused: float) -> DecisionLayer:
+            return fit_decision(own, np.ones(len(own.truth), bool), backend=False, refused=refused)[0]
+
+        balance = fit(undistorted, 0).arrays["weights"].mean(axis=1)
+        layer = fit(replace(trials, opinions=(balance @ trials.opinions)[:, None]), self.recipe.unknown_rate)
+        layer.arrays.update(weights=np.outer(balance, layer.arrays["weights"]), offsets=self._log_priors())
         logs, known = layer.apply(trials.opinions, trials.rejection_features, trials.seconds)
         layer.arrays["sure_from"] = fit_sure_thresholds(logs, trials.truth)
         sure = np.array([layer.is_sure(*each) for each in zip(logs, known, strict=True)])
@@ -136,10 +166,13 @@ class SourceTrainer:
         extract_features(self.recipe, self.data)
         sources = sorted({str(clip.source) for clip in self.clips})
         folds = track(enumerate(sources), "Leaving out each source", len(sources))
-        trials = Trials.join([each for fold, source in folds for each in self._left_out_trials(source, fold)])
+        by_source = [self._left_out_trials(source, fold) for fold, source in folds]
+        trials, undistorted = (Trials.join([*itertools.chain(*parts)]) for parts in zip(*by_source, strict=True))
         arrays, right, sure = self.fit_systems(lambda _: True), {}, {}
         for stage in sorted({stage for effort in get_args(Effort) for stage in self.recipe.stages(effort)}):
-            layer, right[stage], sure[stage] = self._fit_stage(self._of_stage(trials, stage))
+            layer, right[stage], sure[stage] = self._fit_stage(
+                self._of_stage(trials, stage), self._of_stage(undistorted, stage)
+            )
             arrays |= nest(decision_prefix(self.recipe, stage), layer.arrays)
         arrays["seen"] = all_hashes(_SALT, index_clips(self.clips, self.recipe.speech, self._executor))
         languages = {label: self._amounts.get(label) or LanguageData(name_of(label)) for label in self.languages}

@@ -14,6 +14,7 @@ from ulimi.systems.encoder.head import LOWEST_LOG, HeadModel
 ScoreName = Literal["classifier", "head"]
 
 _NEUTRAL_HEAD_LOG = -2.0  # a log probability above this counts for a language, and one below it against
+_UNTRAINED_GAP = 1.0  # standard deviations: a head often gives such a language to speech that it does not know
 
 
 class Parameters:
@@ -44,7 +45,7 @@ class LanguageScores:
     def classifier(self) -> Floats:
         """The distance toward each language's mean, in standard deviations.
 
-        A language with no data has no mean. It gets the best trained language's score, less the head's doubt of it.
+        A language with no data has no mean. It is put below the best trained one, by the head's log probability.
         """
         scores, untrained = project(self.vectors, self.parameters.classifier), self.parameters.untrained
         best = scores[:, ~untrained].max(axis=1, keepdims=True)
@@ -52,8 +53,9 @@ class LanguageScores:
 
     @property
     def _untrained_offsets(self) -> Floats:
-        lacking = LOWEST_LOG if self.parameters.head_languages else 0.0  # with no head at all, other systems decide
-        return np.where(self.parameters.head.covers, self.own_head_logs, lacking)
+        if not self.parameters.head_languages:  # the systems that have a head decide
+            return np.zeros(1)
+        return np.where(self.parameters.head.covers, self.own_head_logs, LOWEST_LOG) - _UNTRAINED_GAP
 
     @cached_property
     def head(self) -> Floats:

@@ -30,8 +30,9 @@ _LEAST_VARIANCE, _LEAST_PROBABILITY = 1e-6, 1e-6
 
 def background_file(stream: EmbeddingStream) -> str:
     """The name of the shipped mean embeddings that suit a stream. Quantising a graph moves them too little to count."""
-    cut = f"-{stream.depth}" if stream.depth and not stream.head_languages() else ""
-    return f"{stream.revision[-12:]}{cut}{'-merged' * (stream.variant == 'int8-merged')}.safetensors"
+    whisper = bool(stream.head_languages())
+    graph = "-merged" * (stream.variant == "int8-merged") if whisper else f"-{stream.depth}"
+    return f"{stream.revision[-12:]}{graph}.safetensors"
 
 
 def _embeddings(head_languages: int, sequences: list[Floats]) -> Embedding:
