@@ -157,7 +157,7 @@ def detector():
     rooms, sounds = reserved("rooms"), reserved("sounds")
     wild = listed("voxlingua-test")
     read = (clip for name in ("commonvoice", "field", "accent") for clip in listed(f"{name}-test"))
-    yield "Speech detector", *(f"`{method}`" for method in methods)
+    yield "Speech detector", *methods
     yield row("whole tracks of hold music called no_speech", tracks, 8000, speech=False)
     yield row("pieces of them, 10 s each, called no_speech", music, 8000, speech=False)
     yield row("tones and hums called no_speech", tones, 8000, speech=False)

@@ -69,7 +69,7 @@ def _head_answers(system, tested):
 
 
 def accuracy():
-    yield "List", "Clips", *(f"`{effort}`" for effort in EFFORTS), "Whisper base alone", "Whisper small alone"
+    yield "List", "Clips", *EFFORTS, "Whisper base alone", "Whisper small alone"
     lists = {name: [_evaluation(name, effort) for effort in EFFORTS] for name in LISTS}
     for name, evaluations in (lists | {"more, each source left out": _left_out_sources().values()}).items():
         tested = [trial.clip for trial in next(iter(evaluations)).counted]
@@ -85,7 +85,7 @@ def accuracy():
 
 
 def naming():
-    yield "With default settings", "Clips", *(f"`{effort}`" for effort in EFFORTS)
+    yield "With default settings", "Clips", *EFFORTS
     figures = []
     for effort in EFFORTS:
         parts = _evaluation("field-test", effort), _evaluation("accent-test", effort), _left_out_sources()[effort]
@@ -128,7 +128,7 @@ def hard_audio():
         ),
     }
     corpora = {"Clean": Corpus(tested)} | {name: _copies(name, tested, change) for name, change in changes.items()}
-    yield f"Every second clip of voxlingua-test ({len(tested)})", "`fast`", "`normal`"
+    yield f"Every second clip of voxlingua-test ({len(tested)})", *EFFORTS[:2]
     for name, corpus in corpora.items():
         yield name, *(percent(model().evaluate(corpus, effort=effort).accuracy) for effort in EFFORTS[:2])
 
@@ -145,7 +145,7 @@ def joined_pairs(name, count, *, same):
 
 
 def mixed():
-    yield "Two clips of 8 s from voxlingua-test in one file", "Files", "`mixed` at `fast`", "At `normal`"
+    yield "Two clips of 8 s from voxlingua-test in one file", "Files", "Called mixed, at fast", "At normal"
     for name, same in [("Two languages", False), ("One language", True)]:
         files = joined_pairs("voxlingua-test", 100, same=same)
         found = ([bool(each.mixed) for each in model().identify_all(files, 16000, effort=e)] for e in EFFORTS[:2])

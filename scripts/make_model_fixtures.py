@@ -16,14 +16,15 @@ from ulimi.model.file import FORMAT_VERSION
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
 sys.path.insert(0, str(TESTS))
-from conftest import TEST, TRAIN, toy_whisper  # noqa: E402
+from conftest import TEST, TRAIN, toy_w2v_bert, toy_whisper  # noqa: E402
 
 TOY = {"encoder": "toy-whisper", "variant": "float32"}
 SETTINGS = {
     **{name: {"components": 4} for name in ("gmm", "gmm-ubm", "gmm-thesis", "hmm", "tokenizer", "prosody", "classic")},
     "gmm-full": {"components": 2},
     "ivector": {"components": 4, "rank": 8},
-    "default": TOY | {"variant": "int8"},
+    "best": {"encoder": "toy-w2v-bert", "depth": 2},
+    "default": TOY | {"variant": "int8-merged"},
     "pprlm": TOY | {"units": 8, "recognisers": 2, "dimensions": 16},
 }
 
@@ -31,10 +32,11 @@ SETTINGS = {
 answers = json.loads(record.read_text()) if (record := folder / "answers.json").exists() else {}
 with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
     toy_whisper(Path("toy-whisper"))
+    toy_w2v_bert(Path("toy-w2v-bert"))
     for name in sorted(SETTINGS.keys() - answers.keys()):
         model = ulimi.train(TRAIN, name, settings=SETTINGS[name])
         if "encoder" in SETTINGS[name]:  # training wrote down this temporary folder's whole path
-            model.recipe = ulimi.load_recipe(model.recipe, {"encoder": "toy-whisper"})
+            model.recipe = ulimi.load_recipe(model.recipe, {"encoder": SETTINGS[name]["encoder"]})
         model.save(folder / f"{name}.ulimi")
         answers[name] = model.identify(TEST / "fr/m3/0.opus").probabilities
 record.write_text(json.dumps(answers, indent=1) + "\n")

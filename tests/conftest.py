@@ -76,7 +76,7 @@ def model_file(model, tmp_path_factory):
     return path
 
 
-def toy_whisper(folder):
+def toy_whisper(folder, layers=2):
     """A checkpoint with Whisper's layout and random weights, the same on every machine. Returns its tensors."""
     width, rng = 64, np.random.RandomState(0)
     shapes = {
@@ -88,7 +88,7 @@ def toy_whisper(folder):
     }
     for side, attentions in [("encoder", ["self_attn"]), ("decoder", ["self_attn", "encoder_attn"])]:
         shapes[f"{side}.layer_norm"] = (width,)
-        for layer in (f"{side}.layers.{number}" for number in range(2)):
+        for layer in (f"{side}.layers.{number}" for number in range(layers)):
             shapes |= {f"{layer}.fc1": (2 * width, width), f"{layer}.fc2": (width, 2 * width)}
             shapes |= {f"{layer}.{name}_layer_norm": (width,) for name in [*attentions, "final"]}
             shapes |= {f"{layer}.{a}.{p}_proj": (width, width) for a in attentions for p in ("q", "k", "v", "out")}
@@ -101,6 +101,7 @@ def toy_whisper(folder):
     safetensors.numpy.save_file(tensors, folder / "model.safetensors")
     sizes = {f"{side}_{what}": 2 for side in ("encoder", "decoder") for what in ("layers", "attention_heads")}
     config = {"d_model": width, "num_mel_bins": 80, "decoder_start_token_id": 1, **sizes}
+    config |= {"encoder_layers": layers, "decoder_layers": layers}
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "generation_config.json").write_text(json.dumps({"lang_to_id": {"<|en|>": 2, "<|fr|>": 3, "<|jw|>": 4}}))
     return tensors

@@ -8,7 +8,7 @@ from ulimi.encoders.store import find_revision, open_encoder
 from ulimi.encoders.whisper import log_mel
 
 
-def naive_whisper(tensors, mel):
+def naive_whisper(tensors, mel, layers=2, merge_before=None):
     """The language logits, written straight from the architecture."""
 
     def part(name):
@@ -30,7 +30,9 @@ def naive_whisper(tensors, mel):
         return linear(np.hstack([softmax(q[h] @ k[h].T / 32**0.5, 1) @ v[h] for h in range(2)]), f"{name}.out_proj")
 
     def stack(x, side, source):
-        for layer in (f"{side}.layers.{n}" for n in range(2)):
+        for layer in (f"{side}.layers.{n}" for n in range(layers)):
+            if layer == f"encoder.layers.{merge_before}":
+                x = (x[::2] + x[1::2]) / 2
             x = x + attend(x, None, f"{layer}.self_attn")
             x = x if source is None else x + attend(x, source, f"{layer}.encoder_attn")
             x = x + linear(gelu(linear(norm(x, f"{layer}.final_layer_norm"), f"{layer}.fc1")), f"{layer}.fc2")
@@ -52,6 +54,14 @@ def test_the_graph_equals_a_naive_whisper(tmp_path, variant, tolerance):
     np.testing.assert_allclose(
         logits, naive_whisper(tensors, log_mel(np.pad(samples, (0, 464000)), 80)), atol=tolerance
     )
+
+
+def test_the_merged_graph_averages_pairs_of_frames_after_a_third_of_the_layers(tmp_path):
+    tensors, samples = toy_whisper(tmp_path, layers=3), speech("en")[:16000]
+    merged = open_encoder(str(tmp_path), find_revision(str(tmp_path)), GraphSettings("int8-merged")).run(samples, 1500)
+    mel = log_mel(np.pad(samples, (0, 464000)), 80)
+    np.testing.assert_allclose(merged.logits, naive_whisper(tensors, mel, 3, merge_before=1), atol=0.1)
+    assert merged.encoder.shape == (2, 25, 64)
 
 
 def test_sparse_padding_stands_for_all_of_it(whisper_folder):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import safetensors.numpy
-from conftest import TEST, run, toy_whisper
+from conftest import TEST, run, toy_w2v_bert, toy_whisper
 from safetensors import safe_open
 
 import ulimi
@@ -18,6 +18,7 @@ SAVED = sorted((Path(__file__).parents[1] / "models").glob("v*/*.ulimi"))
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_released_model_gives_the_answers_that_it_gave(path, tmp_path, monkeypatch):
     toy_whisper(tmp_path / "toy-whisper")
+    toy_w2v_bert(tmp_path / "toy-w2v-bert")
     monkeypatch.chdir(tmp_path)
     expected = json.loads((path.parent / "answers.json").read_text())[path.stem]
     result = ulimi.load(path).identify(TEST / "fr/m3/0.opus")

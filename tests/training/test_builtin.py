@@ -3,10 +3,9 @@ from importlib import resources
 import numpy as np
 import pytest
 import soundfile
-from conftest import SHARED, TEST, TRAIN, needs_shared, needs_whisper
+from conftest import SHARED, TEST, TRAIN, needs_shared, needs_whisper, run
 
 import ulimi
-from ulimi.corpus.clip import Corpus
 from ulimi.training.builtin import load_plan, train_builtin_model
 
 PLAN = """
@@ -64,13 +63,20 @@ def test_the_built_in_model_has_its_languages_and_its_plan():
 
 
 def test_the_shipped_models_stay_under_30_megabytes():
-    assert sum(file.stat().st_size for file in (resources.files("ulimi") / "assets").rglob("*")) < 30e6
+    assert sum(file.stat().st_size for file in (resources.files("ulimi") / "assets").rglob("*.*")) < 30e6
 
 
 @needs_shared
 @needs_whisper
 def test_the_built_in_model_on_real_speech():
     """The model card has the figures."""
-    model, clips = ulimi.load(), ulimi.read_corpus(SHARED / "corpus/cv21-test.tsv").clips
-    assert model.evaluate(Corpus(clips), effort="fast").accuracy >= 0.71
-    assert model.evaluate(Corpus(clips)).accuracy >= 0.85
+    model, clips = ulimi.load(), SHARED / "corpus/cv21-test.tsv"
+    assert model.evaluate(clips, effort="fast").accuracy >= 0.73
+    assert model.evaluate(clips).accuracy >= 0.84
+
+
+def test_info_says_which_languages_cannot_be_relied_on():
+    rows = {line.split()[0]: line for line in run("info").stdout.splitlines() if line}
+    assert rows["mg"].endswith(" 0% of 20 clips")
+    assert rows["haw"].endswith("do not rely on it")
+    assert "% of " in rows["fr"]

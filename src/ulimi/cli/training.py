@@ -2,7 +2,7 @@
 
 import itertools
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -11,9 +11,13 @@ from ulimi.cli import options
 from ulimi.cli.defaults import given
 from ulimi.cli.output import fail_with, print_json, print_notes, print_table, printable
 from ulimi.common.errors import UlimiError, UsageError
+from ulimi.common.wording import counted
 from ulimi.inference.options import RecognitionOptions
 from ulimi.runtime.files import check_output, has_content
 from ulimi.runtime.progress import show_progress
+
+if TYPE_CHECKING:
+    from ulimi.model.summary import LanguageData
 
 _MAX_MATRIX_COLUMNS = 30
 
@@ -180,11 +184,22 @@ def info(
     }
     print_table((key, value) for key, value in facts.items() if value)
     print()
-    cells = (
-        [label, each.name, f"{each.seconds:.0f}", each.clips, each.speakers]
+    rows = [["language", "name", "seconds of speech", "clips", "named speakers"]]
+    rows += [
+        [label, each.name, f"{each.seconds:.0f}", str(each.clips), str(each.speakers)]
         for label, each in summary.languages.items()
-    )
-    print_table([["language", "name", "seconds of speech", "clips", "named speakers"], *cells])
+    ]
+    if any(each.tested_clips for each in summary.languages.values()):
+        measured = [f"right on new sources, at effort {loaded.effort}"]
+        measured += [_reliability(each, loaded.effort) for each in summary.languages.values()]
+        rows = [[*row, cell] for row, cell in zip(rows, measured, strict=True)]
+    print_table(rows)
+
+
+def _reliability(language: "LanguageData", effort: str) -> str:
+    if language.tested_clips:
+        return f"{language.accuracy[effort]:.0%} of {counted(language.tested_clips, 'clip')}"
+    return "not measured" if language.clips else "not measured, and not trained: do not rely on it"
 
 
 def _settings(section: dict[str, object]) -> str:
