@@ -56,7 +56,7 @@ def test_settings_differ_just_when_the_results_could(model):
 
 
 def test_an_encoder_that_cannot_be_had_leaves_no_output(model_file, tmp_path, monkeypatch):
-    def offline(model):
+    def offline(model, effort):
         raise ulimi.UlimiError("no network")
 
     monkeypatch.setattr(ulimi.Model, "warm_up", offline)

@@ -60,6 +60,7 @@ def test_the_servers_languages_are_the_candidates(model):
         assert (result["status"], set(result["probabilities"])) == ("unknown", {"en", "fr"})
         assert result["unknown_probability"] > 0.5
         assert identify(server, "languages=sw,fr")["language"] == "sw"
+        assert identify(server, "languages=sw,fr&codes=iso639-2")["language"] == "swa"
 
 
 def test_a_request_can_only_ask_for_an_effort_that_is_warm(model, monkeypatch):

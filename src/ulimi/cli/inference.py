@@ -84,7 +84,8 @@ def identify(
     settings = run_settings(loaded, asked, chosen_track)  # a wrong option fails here, before any download
     rule = StoppingRule(target=target, max_speech=max_speech, deadline=deadline, max_silence=max_silence)
     if not scheduler:  # a cluster's workers fetch their own encoders
-        loaded.warm_up()
+        loaded.download()
+        loaded.warm_up(None if live else "fast")  # a file may never need the larger encoders
 
     def results(finished: Iterable[str]) -> Iterable[Result]:
         if live:

@@ -5,7 +5,7 @@ import numpy as np
 from ulimi.common.arrays import Floats, Ints
 
 SWITCH_NATS = 4.0
-_MIXED_NATS = 3.0  # between whole windows, which are far fewer
+_MIXED_NATS = 5.0  # between whole windows; at less, one unsure window of a close relative makes a file mixed
 _LEAST_SHARE, _LEAST_SECONDS = 0.05, 4.0  # for a second language to be worth reporting
 _LARGEST_GAP = 7.0  # nats; one window's evidence against a language is capped, since a window can be an outlier
 

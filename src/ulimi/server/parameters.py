@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationErr
 from ulimi.audio.resample import PHONE_RATE
 from ulimi.audio.samples import MAX_RATE, MIN_RATE
 from ulimi.audio.telephone import Encoding
+from ulimi.common.codes import Codes
 from ulimi.common.effort import Effort
 from ulimi.common.errors import UsageError
 from ulimi.common.settings import suggest
@@ -86,6 +87,7 @@ class RecognitionParameters(CandidateParameters):
     effort: Annotated[
         Effort | None, _parameter("How much the built-in model computes: the server's effort, or less.", "fast")
     ] = None
+    codes: Annotated[Codes | None, _parameter("How languages are written in results.", "iso639-3")] = None
     top: Annotated[
         int | None, _parameter("Keep this many entries of a result's probabilities. Without it, all.", 3, ge=1)
     ] = None

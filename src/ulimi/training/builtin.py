@@ -140,9 +140,8 @@ class SourceTrainer:
         """Higher for a widely spoken language, and lower for one whose mean is that of only a few voices."""
         people = np.log([max(langcodes.get(each).speaking_population(), _FEWEST_PEOPLE) for each in self.languages])
         voices = np.where(self.data.counts() > 0, self.data.effective_speakers(), _ENOUGH_VOICES)
-        return self._plan.population_power * (people - np.median(people)) + np.log(
-            np.minimum(voices / _ENOUGH_VOICES, 1)
-        )
+        few_voices = np.log(np.minimum(voices / _ENOUGH_VOICES, 1))
+        return self._plan.population_power * (people - np.median(people)) + few_voices
 
     def _fit_stage(self, trials: Trials, undistorted: Trials) -> tuple[DecisionLayer, Mask, Mask]:
         """A stage's decision layer, with the trials that it names rightly and those that it is sure of.

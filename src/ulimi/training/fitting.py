@@ -109,7 +109,8 @@ def fit(
     recipe: Recipe, indexes: Sequence[ClipIndex], executor: Executor, seed: int = 0, device: str = "cpu"
 ) -> Trained:
     """Train a pinned recipe on an indexed corpus."""
-    indexes = with_speech(indexes)
+    # Only the whole recipe gets a decision layer here, so every effort must use all of it.
+    recipe, indexes = recipe.model_copy(update={"efforts": {}}), with_speech(indexes)
     languages = sorted({index.clip.language for index in indexes})
     data = training_data(recipe, indexes, languages, executor, seed, device)
     indexes = sorted(indexes, key=lambda index: index.key)
