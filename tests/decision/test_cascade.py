@@ -5,7 +5,7 @@ from ulimi.decision.cascade import NEVER_SURE, fit_sure_thresholds
 
 def test_a_language_needs_the_probability_at_which_its_answers_were_right():
     # Rows of an answer, the truth, its probability and a count. Language 1 is wrong when less sure, and 2 when sure.
-    rows = [(0, 0, 0.92, 20), (1, 1, 0.98, 10), (1, 0, 0.92, 2), (2, 2, 0.995, 10), (2, 0, 0.995, 2), (3, 3, 0.95, 2)]
+    rows = [(0, 0, 0.82, 20), (1, 1, 0.92, 10), (1, 0, 0.82, 2), (2, 2, 0.98, 10), (2, 0, 0.98, 2), (3, 3, 0.95, 2)]
     answers, truth, probabilities, _ = np.repeat(rows, [row[-1] for row in rows], axis=0).T
     logs = np.log(np.where(np.arange(4) == answers[:, None], probabilities[:, None], (1 - probabilities[:, None]) / 3))
-    assert fit_sure_thresholds(logs, truth.astype(int)).tolist() == [0.9, 0.97, NEVER_SURE, 0.99]
+    assert fit_sure_thresholds(logs, truth.astype(int)).tolist() == [0.8, 0.9, NEVER_SURE, 0.97]

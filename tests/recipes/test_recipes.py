@@ -8,7 +8,8 @@ from ulimi.common.errors import CorpusError, RecipeError
 from ulimi.recipes import recipe_text
 
 SMALL = {
-    "default": ["encoder={}"],
+    "default": ["encoder={}", "augment=false"],
+    "best": ["encoder={1}", "depth=2"],
     "pprlm": ["encoder={}", "units=32", "recognisers=2"],
     "ivector": ["components=16", "rank=20"],
     "gmm-full": ["components=2"],
@@ -17,8 +18,8 @@ SMALL = {
 
 
 @pytest.mark.parametrize("name", sorted(set(ulimi.recipe_names()) - {"fast", "accurate"}))
-def test_every_recipe_trains_saves_and_identifies(name, whisper_folder, tmp_path):
-    changes = [each.format(whisper_folder) for each in SMALL.get(name, ["components=16"])]
+def test_every_recipe_trains_saves_and_identifies(name, whisper_folder, w2v_bert_folder, tmp_path):
+    changes = [each.format(whisper_folder, w2v_bert_folder) for each in SMALL.get(name, ["components=16"])]
     model = ulimi.train(TRAIN, name, settings=[*changes, "telephone=false", "folds=2"])
     model.save(tmp_path / "model.ulimi")
     result = model.identify(speech("sw"), 16000)
@@ -60,10 +61,10 @@ def test_only_sequence_models_hear_the_order_of_sounds(tmp_path):
 
 
 def test_a_printed_recipe_can_be_edited_and_systems_fuse(tmp_path):
-    text = recipe_text("gmm").replace("64", "8") + '[[systems]]\ntype = "hmm"\ncomponents = 4\n'
+    text = recipe_text("gmm").replace("64", "32") + '[[systems]]\ntype = "hmm"\ncomponents = 4\n'
     (path := tmp_path / "mine.toml").write_text(text)
-    model = ulimi.train(TRAIN, path, settings=["systems.1.components=8", "telephone=false"])
-    assert (model.recipe.name, [each.components for each in model.recipe.systems]) == ("mine", [8, 8])
+    model = ulimi.train(TRAIN, path, settings=["systems.1.components=32", "telephone=false"])
+    assert (model.recipe.name, [each.components for each in model.recipe.systems]) == ("mine", [32, 32])
     assert model.evaluate(TEST).accuracy == 1
 
 

@@ -63,6 +63,7 @@ def test_two_workers_share_an_address_and_outlive_each_other(model_file):
             (other,) = set(workers()) - {worker}
             other.suspend()
             try:
+                eventually(lambda: other.status() == psutil.STATUS_STOPPED)  # or it could still take a connection
                 return action()
             finally:
                 other.resume()

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -38,3 +39,8 @@ def test_every_window_gets_the_same_kinds_of_example(indexes):
     kinds = Counter((each.line, bool(each.excerpt), bool(each.augmenter)) for each in examples)
     assert list(kinds.values()) == [sum(len(index.windows) for index in indexes)] * 4
     assert len({each.key for each in examples}) == len(examples)
+
+
+def test_two_detectors_do_not_share_the_features_of_one_window(indexes):
+    (example,) = opening_examples(indexes[0], None, 0)
+    assert replace(example, window=replace(example.window, speech=(0, 5))).key != example.key

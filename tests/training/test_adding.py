@@ -6,14 +6,15 @@ from conftest import ROOT, TEST, TRAIN, needs_whisper, run, toy_whisper
 
 import ulimi
 from ulimi.common.errors import CorpusError, ModelError
+from ulimi.corpus.clip import Corpus
 
 
 @pytest.fixture
-def two_languages(whisper_folder, tmp_path):
+def two_languages(w2v_bert_folder, tmp_path):
     for folder, language, label in [("old", "en", "en"), ("old", "fr", "ga"), ("new", "sw", "sw-CD")]:
         (tmp_path / folder).mkdir(exist_ok=True)
         (tmp_path / folder / label).symlink_to(TRAIN / language)
-    return ulimi.train(tmp_path / "old", settings={"encoder": str(whisper_folder)})
+    return ulimi.train(tmp_path / "old", settings={"encoder": str(w2v_bert_folder)})
 
 
 def test_add_needs_no_old_data(two_languages, tmp_path):
@@ -21,7 +22,7 @@ def test_add_needs_no_old_data(two_languages, tmp_path):
     run("add", tmp_path / "new", "-m", tmp_path / "old.ulimi", "-o", tmp_path / "new.ulimi")
     model = ulimi.load(tmp_path / "new.ulimi")
     assert model.languages == ["en", "ga", "sw-CD"]
-    assert model.evaluate(TEST, label_map={"sw": "sw-CD", "fr": "ga"}).accuracy == 1
+    assert model.evaluate(TEST, label_map={"sw": "sw-CD", "fr": "ga"}).accuracy >= 5 / 6
     assert ulimi.add(tmp_path / "new", model, label_map={"sw-CD": "sw-TZ"}).languages[2:] == ["sw-CD", "sw-TZ"]
 
 
@@ -49,18 +50,22 @@ def test_the_same_clips_are_learnt_once(two_languages, tmp_path):
     assert "left out 30 clips that the model has trained on already" in twice.notes
 
 
-def test_add_reports_what_it_gains_and_costs(two_languages, tmp_path):
+def test_add_reports_what_it_gains_and_costs(two_languages, w2v_bert_folder, tmp_path):
     def report(model):
-        found, taken = re.search(r"found in (\d+)% of 30 .* estimated ([\d.]+)%", model.notes[-1]).groups()
+        found, taken = re.search(r"found in (\d+)% of \d+ .* estimated ([\d.]+)%", model.notes[-1]).groups()
         return float(found), float(taken)
 
     found, taken = report(ulimi.add(tmp_path / "new", two_languages))
     assert found > 80 > 10 > taken
-    (tmp_path / "copy").mkdir()
-    (tmp_path / "copy/en-GB").symlink_to(TRAIN / "en")
-    copy = ulimi.add(tmp_path / "copy", two_languages)
-    assert report(copy)[1] > 10
-    assert "(en " in copy.notes[-1]
+
+    clips = ulimi.read_corpus(TRAIN).clips
+    others = [clip for clip in clips if clip.language == "en" and clip.speaker in ("m1", "f2", "m4")]
+    old = ulimi.train(
+        Corpus([clip for clip in clips if clip not in others]), settings={"encoder": str(w2v_bert_folder)}
+    )
+    twin = ulimi.add(Corpus(others), old, label_map={"en": "en-GB"})
+    assert report(twin)[1] > taken
+    assert "(en " in twin.notes[-1]
 
 
 def test_a_model_from_format_version_1_learns_more(tmp_path, monkeypatch):

@@ -4,15 +4,15 @@ import numpy as np
 
 from ulimi.common.arrays import Floats, Ints
 
-SURE_PROBABILITIES = (0.9, 0.97, 0.99)
+SURE_PROBABILITIES = (0.8, 0.9, 0.97)
 NEVER_SURE = 2.0
-_FEWEST_RIGHT, _MOST_WRONG = 3, 0.05  # among a stage's confident answers for one language: a count, and a share
+_FEWEST_RIGHT, _MOST_WRONG = 3, 0.1  # among a stage's confident answers for one language: a count, and a share
 
 
 def fit_sure_thresholds(logs: Floats, truth: Ints) -> Floats:
     """(languages,): the probability from which an answer stands, from held-out trials' `logs` (trials, languages).
 
-    It is the lowest of `SURE_PROBABILITIES` above which that language's answers were nearly all right. With too few
+    It is the lowest of `SURE_PROBABILITIES` above which that language's answers were seldom wrong. With too few
     answers to tell it is the highest, and a language that is often wrong even there is never settled by this stage.
     """
     answers, languages = logs.argmax(axis=1), logs.shape[1]

@@ -43,9 +43,9 @@ class TrainingExample:
 
     @property
     def key(self) -> str:
-        """Equal for examples with the same samples."""
+        """Equal for examples with the same samples, of which the same steps are speech."""
         augmented = f" augmented {self.augmenter.key}" if self.augmenter else ""
-        return f"{self.window.key} {self.line} {self.excerpt}{augmented}"
+        return f"{self.window.key} {self.window.speech} {self.line} {self.excerpt}{augmented}"
 
     def render(self, window: Window) -> Window:
         """Its audio, from that of its whole window. The same example always gets the same distortions."""

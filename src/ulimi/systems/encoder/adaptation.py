@@ -14,7 +14,7 @@ _RESIDUAL_WEIGHT = 0.25  # of the part of a new mean that no known language's ex
 _LARGEST_SHIFT = 0.75  # of a known language's distance from the centre: how far more data may move its mean
 # A mean this many times as far out as the median language's is mostly channel, and may lead the best other language
 # only by this share of that median. Between the two, the limit is interpolated.
-_DISTANCE_RATIOS, _LARGEST_LEADS = (2.0, 3.5), (1.2, 0.4)
+_DISTANCE_RATIOS, _LARGEST_LEADS = (1.6, 2.4), (1.0, 0.3)
 
 
 class AddedData:

@@ -36,16 +36,20 @@ def typical_scores(means: Floats, directions: Floats) -> Floats:
 
 
 def fit_directions(
-    classes: Classes, speakers: Floats, background: Floats, shrinkage: float, distance_penalty: float
+    classes: Classes,
+    speakers: Floats,
+    background: Floats,
+    world_centre: Floats,
+    shrinkage: float,
+    distance_penalty: float,
 ) -> Arrays:
     """Two linear maps, each to how far an embedding lies toward each language, in standard deviations.
 
     `classifier` measures from the centre of the model's languages, for naming one. `world` measures from the centre
-    of those and the `background` means together, for telling unknown languages, and has rows for both.
+    of all languages, `world_centre`, for telling unknown ones, and also has rows for the `background` means.
     """
     languages, trained = len(classes.counts), classes.counts > 0
     world_means = np.vstack([classes.means, background])
-    world_centre = np.vstack([classes.means[trained], background]).mean(axis=0)
     centres = np.repeat([classes.centre, world_centre], [languages, len(world_means)], axis=0)
     directions = classes.directions(np.vstack([classes.means, world_means]), centres, shrinkage)
     classifier = directions[:languages]

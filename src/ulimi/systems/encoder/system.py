@@ -129,6 +129,9 @@ class EncoderSystem(System):
         for name in {"classifier", "world"} & arrays.keys():
             before, after = (typical_scores(means, each[name])[trained].mean() for each in (arrays, extended))
             extended[name] = extended[name] * float(before / after)
+        if "world" in arrays:  # a language with no new data is as easy to tell from an unknown one as it was
+            untouched = np.flatnonzero(added.counts[: len(trained)] == 0)
+            extended["world"][untouched] = arrays["world"][untouched]
         return extended
 
     def moved(self, arrays: Arrays, evidence: Floats, source: int, target: int) -> Floats:
@@ -162,7 +165,12 @@ class EncoderSystem(System):
         if "added_counts" in kept:
             added = AddedData(classes, kept["added_counts"], kept["added_sums"], self.shrinkage)
             adapted = replace(classes, sums=added.means() * classes.counts[:, None])
-        directions = fit_directions(adapted, kept["voices"], background, self.shrinkage, self.distance_penalty)
+        # Added languages do not move this centre, since rejection was calibrated on distances from it.
+        first_trained = classes.counts > kept.get("added_counts", 0)
+        world_centre = np.vstack([adapted.means[first_trained], background]).mean(axis=0)
+        directions = fit_directions(
+            adapted, kept["voices"], background, world_centre, self.shrinkage, self.distance_penalty
+        )
         if added:
             directions["classifier"][:, -1] -= added.penalties(directions["classifier"])
         if not WORLD_FEATURES.intersection(self.rejection_features):
