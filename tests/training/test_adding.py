@@ -50,7 +50,7 @@ def test_the_same_clips_are_learnt_once(two_languages, tmp_path):
     assert "left out 30 clips that the model has trained on already" in twice.notes
 
 
-def test_add_reports_what_it_gains_and_costs(two_languages, w2v_bert_folder, tmp_path):
+def test_add_reports_what_it_gains_and_costs(two_languages, whisper_folder, tmp_path):
     def report(model):
         found, taken = re.search(r"found in (\d+)% of \d+ .* estimated ([\d.]+)%", model.notes[-1]).groups()
         return float(found), float(taken)
@@ -59,9 +59,9 @@ def test_add_reports_what_it_gains_and_costs(two_languages, w2v_bert_folder, tmp
     assert found > 80 > 10 > taken
 
     clips = ulimi.read_corpus(TRAIN).clips
-    others = [clip for clip in clips if clip.language == "en" and clip.speaker in ("m1", "f2", "m4")]
+    others = [clip for clip in clips if clip.language == "en"][::2]
     old = ulimi.train(
-        Corpus([clip for clip in clips if clip not in others]), settings={"encoder": str(w2v_bert_folder)}
+        Corpus([clip for clip in clips if clip not in others]), settings={"encoder": str(whisper_folder)}
     )
     twin = ulimi.add(Corpus(others), old, label_map={"en": "en-GB"})
     assert report(twin)[1] > taken

@@ -60,10 +60,12 @@ class _Outcomes:
         return f"{note} ({', '.join(worst)})" if worst else note
 
 
-def _moved(ensemble: Ensemble, evidence: Evidence, source: int, target: int) -> Evidence:
-    systems = enumerate(zip(encoder_systems(ensemble.recipe), evidence.statistics, strict=True))
-    moved = (system.moved(unnest(str(n), ensemble.arrays), each, source, target) for n, (system, each) in systems)
-    return Evidence(tuple(moved), evidence.seconds)
+def _moved(ensemble: Ensemble, evidence: Sequence[Evidence], language: int) -> list[Evidence]:
+    by_system = [
+        system.moved(unnest(str(n), ensemble.arrays), np.stack([each.statistics[n] for each in evidence]), language)
+        for n, system in enumerate(encoder_systems(ensemble.recipe))
+    ]
+    return [Evidence(tuple(rows[n] for rows in by_system), each.seconds) for n, each in enumerate(evidence)]
 
 
 def validation_notes(
@@ -89,9 +91,9 @@ def validation_notes(
             if not (evidence := ensemble.load_cached(examples[:_WINDOWS_TESTED])):
                 continue
             own.found += (ensemble.best_languages(evidence) == language).tolist()
-            own.moved_windows += len(sample := evidence[:_WINDOWS_MOVED])
+            own.moved_windows += len(sample := evidence[:: max(len(evidence) // _WINDOWS_MOVED, 1)])
             for other in others:
-                answers = ensemble.best_languages([_moved(ensemble, each, language, other) for each in sample])
+                answers = ensemble.best_languages(_moved(ensemble, sample, other))
                 own.taken[data.languages[other]] += int(np.sum(answers == language))
 
     folds = sorted(set(assigned.values()))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ulimi.common.arrays import Arrays, Floats
+from ulimi.common.arrays import Arrays, Floats, Mask
 from ulimi.stats.gaussian import Classes, even_out, project
 
 _ONE_SPEAKER_ERROR = 0.5  # for each dimension: the squared error of a mean from one speaker, on Common Voice
@@ -35,26 +35,25 @@ def typical_scores(means: Floats, directions: Floats) -> Floats:
     return np.diagonal(project(means, directions[: len(means)].astype(np.float32)))
 
 
-def fit_directions(
-    classes: Classes,
-    speakers: Floats,
-    background: Floats,
-    world_centre: Floats,
-    shrinkage: float,
-    distance_penalty: float,
-) -> Arrays:
-    """Two linear maps, each to how far an embedding lies toward each language, in standard deviations.
+def fit_classifier(
+    classes: Classes, central: Mask, speakers: Floats, shrinkage: float, distance_penalty: float
+) -> Floats:
+    """A linear map to how far an embedding lies toward each language, in standard deviations.
 
-    `classifier` measures from the centre of the model's languages, for naming one. `world` measures from the centre
-    of all languages, `world_centre`, for telling unknown ones, and also has rows for the `background` means.
+    It measures from the centre of the `central` languages.
     """
-    languages, trained = len(classes.counts), classes.counts > 0
-    world_means = np.vstack([classes.means, background])
-    centres = np.repeat([classes.centre, world_centre], [languages, len(world_means)], axis=0)
-    directions = classes.directions(np.vstack([classes.means, world_means]), centres, shrinkage)
-    classifier = directions[:languages]
-    mean_errors = _ONE_SPEAKER_ERROR * len(classes.centre) / np.maximum(speakers[trained], 1)
-    classifier[trained] = even_out(classifier[trained], classes.means[trained], mean_errors)
+    classifier = classes.directions(classes.means, classes.means[central].mean(axis=0), shrinkage)
+    mean_errors = _ONE_SPEAKER_ERROR * len(classes.centre) / np.maximum(speakers[central], 1)
+    classifier[central] = even_out(classifier[central], classes.means[central], mean_errors)
     distances = typical_scores(classes.means, classifier)
-    classifier[:, -1] -= distance_penalty * (distances - distances[trained].mean())
-    return {"classifier": classifier, "world": directions[languages:].astype(np.float16)}
+    classifier[:, -1] -= distance_penalty * (distances - distances[central].mean())
+    return classifier
+
+
+def fit_world(classes: Classes, central: Mask, background: Floats, shrinkage: float) -> Floats:
+    """The same for telling unknown languages, with further rows for the `background` means.
+
+    It measures from the centre of those and of the `central` languages together.
+    """
+    centre = np.vstack([classes.means[central], background]).mean(axis=0)
+    return classes.directions(np.vstack([classes.means, background]), centre, shrinkage).astype(np.float16)

@@ -20,11 +20,19 @@ from ulimi.systems.base import Scorer, Scores, System
 from ulimi.systems.data import TrainingData
 from ulimi.systems.encoder import version_1
 from ulimi.systems.encoder.adaptation import AddedData
-from ulimi.systems.encoder.classifier import class_means, fit_directions, load_classes, save_classes, typical_scores
+from ulimi.systems.encoder.classifier import (
+    class_means,
+    fit_classifier,
+    fit_world,
+    load_classes,
+    save_classes,
+    typical_scores,
+)
 from ulimi.systems.encoder.head import head_indices
 from ulimi.systems.encoder.rejection import WORLD_FEATURES, RejectionFeatureName, RejectionFeatures
 from ulimi.systems.encoder.scores import LanguageScores, Parameters, ScoreName
 
+_FEWEST_FOR_CENTRE = 3  # languages; the centre of two lies on the line between them
 _LEAST_VARIANCE, _LEAST_PROBABILITY = 1e-6, 1e-6
 
 
@@ -107,7 +115,10 @@ class EncoderSystem(System):
         return self._finish(kept, self._classes(standardiser, data), data.languages)
 
     def extend(self, arrays: Arrays, data: TrainingData) -> Arrays:
-        """Add `data`, whose languages start with those of `arrays`. The standardiser stays as it is."""
+        """Add `data`, whose languages start with those of `arrays`.
+
+        The standardiser stays, and a language with no new data keeps the scores that it was calibrated on.
+        """
 
         def grown(name: str, like: str = "") -> Floats:
             """The array `name`, or zeros shaped as the array `like`, with rows of zeros for the new languages."""
@@ -124,23 +135,26 @@ class EncoderSystem(System):
         }
         classes = load_classes(arrays | {"counts": grown("counts"), "sums": grown("sums")}) + added
         extended = self._finish(kept, classes, data.languages)
-        # More data fills out the covariance and shrinks every score, but the calibration cannot be fitted again.
         means, trained = class_means(arrays), arrays["counts"] > 0
+        untouched = np.flatnonzero(added.counts[: len(trained)] == 0)
         for name in {"classifier", "world"} & arrays.keys():
+            # More data fills out the covariance and shrinks every score, but the calibration cannot be fitted again.
             before, after = (typical_scores(means, each[name])[trained].mean() for each in (arrays, extended))
             extended[name] = extended[name] * float(before / after)
-        if "world" in arrays:  # a language with no new data is as easy to tell from an unknown one as it was
-            untouched = np.flatnonzero(added.counts[: len(trained)] == 0)
-            extended["world"][untouched] = arrays["world"][untouched]
+            if trained.sum() >= _FEWEST_FOR_CENTRE:
+                extended[name][untouched] = arrays[name][untouched]
         return extended
 
-    def moved(self, arrays: Arrays, evidence: Floats, source: int, target: int) -> Floats:
-        """The evidence of a window in the language `source`, as if it lay as far from the mean of `target`."""
-        sums, pair = Embedding.unpack(evidence, arrays["replies"].shape[1]), [source, target]
-        old_mean, new_mean = arrays["sums"][pair] / arrays["counts"][pair, None] * arrays["scale"]
-        usual_answer = np.log(arrays["replies"][target] / arrays["counts"][target] + _LEAST_PROBABILITY)
-        window = Embedding(sums.vector / sums.speech_steps - old_mean + new_mean, usual_answer, sums.speech_steps)
-        return window.scaled(window.speech_steps).pack()
+    def moved(self, arrays: Arrays, evidence: Floats, language: int) -> Floats:
+        """Stacked `evidence` of some windows, shifted so that they scatter about the mean of `language`."""
+        sums = Embedding.unpack(evidence, arrays["replies"].shape[1])
+        vectors, count = sums.vector / sums.speech_steps[:, None], arrays["counts"][language]
+        mean = arrays["centre"] + arrays["scale"] * arrays["sums"][language] / count
+        usual_answer = np.log(arrays["replies"][language] / count + _LEAST_PROBABILITY)
+        windows = Embedding(
+            vectors - vectors.mean(axis=0) + mean, np.tile(usual_answer, (len(vectors), 1)), sums.speech_steps
+        )
+        return windows.scaled(windows.speech_steps).pack()
 
     @property
     def _head_size(self) -> int:
@@ -160,23 +174,21 @@ class EncoderSystem(System):
         return Classes.gather(blocks, data.counts(), len(centre))
 
     def _finish(self, kept: Arrays, classes: Classes, languages: Sequence[str]) -> Arrays:
-        background = (self._background(languages, len(classes.centre)) - kept["centre"]) / kept["scale"]
+        """Every array of the system, from `classes` and the arrays in `kept`, which are the old model's after `add`."""
         added, adapted = None, classes
         if "added_counts" in kept:
             added = AddedData(classes, kept["added_counts"], kept["added_sums"], self.shrinkage)
             adapted = replace(classes, sums=added.means() * classes.counts[:, None])
-        # Added languages do not move this centre, since rejection was calibrated on distances from it.
-        first_trained = classes.counts > kept.get("added_counts", 0)
-        world_centre = np.vstack([adapted.means[first_trained], background]).mean(axis=0)
-        directions = fit_directions(
-            adapted, kept["voices"], background, world_centre, self.shrinkage, self.distance_penalty
-        )
+        # Added languages do not move the centre, so the old ones' margins stay as they were calibrated.
+        central = classes.counts > kept.get("added_counts", 0)
+        central = central if central.sum() >= _FEWEST_FOR_CENTRE else classes.counts > 0
+        maps = {"classifier": fit_classifier(adapted, central, kept["voices"], self.shrinkage, self.distance_penalty)}
         if added:
-            directions["classifier"][:, -1] -= added.penalties(directions["classifier"])
-        if not WORLD_FEATURES.intersection(self.rejection_features):
-            del directions["world"]
-        heads = head_indices(languages, self.features.head_languages())
-        return kept | save_classes(classes) | directions | {"heads": heads}
+            maps["classifier"][:, -1] -= added.penalties(maps["classifier"])
+        if WORLD_FEATURES.intersection(self.rejection_features):
+            background = (self._background(languages, len(classes.centre)) - kept["centre"]) / kept["scale"]
+            maps["world"] = fit_world(adapted, central, background, self.shrinkage)
+        return kept | save_classes(classes) | maps | {"heads": head_indices(languages, self.features.head_languages())}
 
     def _background(self, languages: Sequence[str], dimensions: int) -> Floats:
         """(languages, dimensions): the mean embeddings of languages that the model lacks, where those ship."""
