@@ -60,11 +60,9 @@ def test_add_reports_what_it_gains_and_costs(two_languages, whisper_folder, tmp_
 
     clips = ulimi.read_corpus(TRAIN).clips
     others = [clip for clip in clips if clip.language == "en"][::2]
-    old = ulimi.train(
-        Corpus([clip for clip in clips if clip not in others]), settings={"encoder": str(whisper_folder)}
-    )
+    old = ulimi.train(Corpus([clip for clip in clips if clip not in others]), settings={"encoder": str(whisper_folder)})
     twin = ulimi.add(Corpus(others), old, label_map={"en": "en-GB"})
-    assert report(twin)[1] > taken
+    assert report(twin)[1] > 10
     assert "(en " in twin.notes[-1]
 
 
