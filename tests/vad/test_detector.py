@@ -128,3 +128,10 @@ def test_interference_raises_the_support_that_is_needed(method, loud_steps, need
 
     assert decision(needed)
     assert not decision(needed - 1)
+
+
+@pytest.mark.parametrize(("before", "kept"), [(-1.5, True), (-9.0, False)])
+def test_the_onset_of_a_short_word_is_not_interference(before, kept):
+    logits, levels = np.full((1, LOOK_BACK + 1 + LOOK_AHEAD), -9.0), np.full((1, LOOK_BACK + 1 + LOOK_AHEAD), -80.0)
+    logits[:, -16:-7], logits[:, -7:], levels[:, -16:] = before, 9, -20
+    assert network_rule(logits, levels, VARIANTS["trained"]).item() == kept

@@ -24,6 +24,7 @@ _SILENT_DB = -95.0  # below full scale; the dither of 16-bit audio
 _NO_SIGNAL_DB = -200.0  # stands for the time before and after the recording
 _ENERGY_ABOVE_FLOOR_DB, _ENERGY_BELOW_PEAK_DB = 9.0, 30.0
 _INTERFERENCE_DB, _SYLLABLE_STEPS = 15.0, 10  # other sound interferes if it is this close to the syllable's peak
+_ONSET_THRESHOLD = -2.2  # log odds
 _CROSS_TALK_DB, _OWN_PEAK_DB = 15.0, 8.0
 _ECHO_DELAY_STEPS, _DECAY_STEPS, _TURN_STEPS = 4, 2, 15
 
@@ -41,6 +42,8 @@ class Variant:
     """The file in `assets`."""
     low_threshold: float
     high_threshold: float
+    max_onset_steps: int
+    """The log odds rise late, so this many steps just under `low_threshold` are a word's onset, not interference."""
     support_steps: int
     """How far back support is counted."""
     min_support: int
@@ -61,6 +64,7 @@ VARIANTS: dict[Method, Variant] = {
         weights="speech-v2.safetensors",
         low_threshold=-0.4,
         high_threshold=2.2,
+        max_onset_steps=3,
         support_steps=37,
         min_support=1,
         max_support=22,
@@ -72,6 +76,7 @@ VARIANTS: dict[Method, Variant] = {
         weights="speech.safetensors",
         low_threshold=-0.4,
         high_threshold=2.2,
+        max_onset_steps=0,
         support_steps=37,
         min_support=3,
         max_support=22,
@@ -158,7 +163,9 @@ def network_rule(logits: Floats, levels: Floats, variant: Variant) -> Mask:
     support = (_context(logits, variant.support_steps) > variant.high_threshold).sum(axis=-1)
     peak = _context(levels, _SYLLABLE_STEPS).max(axis=-1, keepdims=True)
     interfering = _context(np.where(likely, -np.inf, levels), LOOK_BACK) > peak - _INTERFERENCE_DB
-    nearby = interfering[..., LOOK_BACK - _NEARBY_STEPS :].sum(axis=-1)
+    recent = interfering[..., LOOK_BACK - _NEARBY_STEPS :]
+    onset = (recent & (_context(logits, _NEARBY_STEPS) > _ONSET_THRESHOLD)).sum(axis=-1)
+    nearby = recent.sum(axis=-1) - np.minimum(onset, variant.max_onset_steps)
     beyond_nearby = np.maximum(interfering.sum(axis=-1) - (_NEARBY_STEPS + LOOK_AHEAD), 0)
     lasting = beyond_nearby / (LOOK_BACK + 1 - _NEARBY_STEPS)  # from 0 to 1
     needed = np.minimum(variant.min_support + nearby, variant.max_support + variant.lasting_support * lasting)
