@@ -1,4 +1,4 @@
-"""Calls and timelines, with a default model trained on vox14-train; and the built-in model under load."""
+"""Calls and timelines, with a `fast` model trained on vox14-train; and the built-in model under load."""
 
 import asyncio
 import csv
@@ -49,7 +49,7 @@ def _timeline(model, path, rows):
 
 def calls():
     model, clips, sides = (
-        ulimi.train(CORPUS / "vox14-train.tsv"),
+        ulimi.train(CORPUS / "vox14-train.tsv", "fast"),
         _clips(),
         ulimi.read_corpus(derived("calls", "vox14-test")).clips,
     )

@@ -8,7 +8,10 @@ from ulimi.recipes import Recipe
 def test_an_effort_chooses_the_encoders_and_a_language_lies_toward_its_own_axis(whisper_folder, w2v_bert_folder):
     systems = [{"type": "encoder", "features": {"encoder": str(each)}} for each in (whisper_folder, w2v_bert_folder)]
     recipe = Recipe(systems=systems, efforts={"fast": (1,)}, telephone=False, folds=0)
-    model = ulimi.train(TEST, recipe)
+    trained = ulimi.train(TEST, recipe)
+    # Training drops the efforts, which need a decision layer for each stage. Vectors need none.
+    staged = trained.recipe.model_copy(update={"efforts": recipe.efforts})
+    model = ulimi.Model(staged, trained.summary, trained.arrays)
     fast, best = (ulimi.embed(TEST, model=model, effort=effort).vectors for effort in ("fast", "best"))
     assert fast.argmax(axis=1).tolist() == best.argmax(axis=1).tolist() == [0, 0, 1, 1, 2, 2]
     assert not np.allclose(fast, best, atol=1e-3)
