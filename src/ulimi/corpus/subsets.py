@@ -94,7 +94,7 @@ class _ListWriter:
     """Writes some rows of one list, which will lie at `home`. `new_place` says where an audio file will be then."""
 
     def __init__(self, listing: Listing, home: Path, new_place: Callable[[Path], Path]) -> None:
-        self._listing, self._home, self._new_place = listing, home, new_place
+        self._listing, self._new_place = listing, new_place
         # Common Voice's paths are relative to a folder beside the list.
         old_folder, new_folder = listing.path.parent, home.parent
         self._folders = [new_folder / each.relative_to(old_folder) for each in audio_folders(listing.path)[0]]

@@ -12,7 +12,7 @@ from ulimi.inference.ensemble import Ensemble, Evidence, pooled
 from ulimi.stats.gaussian import project
 from ulimi.systems.encoder.classifier import class_means
 from ulimi.systems.encoder.system import EncoderSystem
-from ulimi.systems.sampling import scored_parts
+from ulimi.systems.sampling import scored_windows
 from ulimi.vad.windows import windows_of
 
 _WHITENING_POWER = 0.35
@@ -81,6 +81,6 @@ class Embedder:
         """The vector of all the speech, on every channel. None if there is none."""
         recipe, total = self.ensemble.recipe, list[Evidence]()
         for _, window in windows_of(audio, distinct_channels(audio), recipe.speech):
-            for part in scored_parts(window.seconds, recipe.split_seconds):
-                total = pooled([*total, self.ensemble.extract(window.excerpt(*part) if part else window, [self.stage])])
+            for part in scored_windows(window, recipe.split_seconds):
+                total = pooled([*total, self.ensemble.extract(part, [self.stage])])
         return self.vector(total) if total else None

@@ -11,7 +11,7 @@ from ulimi.decision.candidates import Candidates, Posterior
 from ulimi.decision.smoothing import language_shares
 from ulimi.inference.ensemble import Ensemble, Evidence, pooled
 from ulimi.inference.results import Result
-from ulimi.systems.sampling import scored_parts
+from ulimi.systems.sampling import scored_windows
 from ulimi.vad.windows import Window, windows_of
 
 
@@ -38,8 +38,8 @@ class Recognizer:
         """A result for each channel that holds a signal of its own."""
         accumulators = {channel: ScoreAccumulator(self) for channel in distinct_channels(audio)}
         for channel, window in windows_of(audio, [*accumulators], self.ensemble.recipe.speech):
-            for part in scored_parts(window.seconds, self.ensemble.recipe.split_seconds):
-                accumulators[channel].add(self.extract(window.excerpt(*part) if part else window))
+            for part in scored_windows(window, self.ensemble.recipe.split_seconds):
+                accumulators[channel].add(self.extract(part))
         return {channel: accumulator.result() for channel, accumulator in accumulators.items()}
 
     def extract(self, window: Window, *, first_stage_only: bool = False) -> Evidence:

@@ -67,13 +67,6 @@ class Classes:
         shrunk[np.diag_indices_from(shrunk)] += shrinkage * np.trace(self.covariance) / len(shrunk) + 1e-4
         return cho_solve(cho_factor(shrunk, overwrite_a=True), offsets.T).T
 
-    def damped_means(self, shrinkage: float) -> Floats:
-        """The means, shrunk along the axes on which few classes differ: those are mostly each mean's own error."""
-        offsets = (self.means - self.centre) * (self.counts > 0)[:, None]
-        spreads, axes = np.linalg.eigh(self.solve(offsets, shrinkage) @ offsets.T)
-        noise = np.median(spreads[-np.count_nonzero(self.counts) :])
-        return self.centre + (axes * (spreads / (spreads + noise))) @ axes.T @ offsets
-
     def log_densities(self, shrinkage: float) -> Floats:
         """A linear map (see `project`) to each class's log density, less a term that all classes share."""
         offsets = self.means - self.centre

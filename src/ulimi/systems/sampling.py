@@ -10,7 +10,7 @@ from ulimi.audio.augment import Augmenter
 from ulimi.corpus.index import ClipIndex, WindowRef
 from ulimi.systems.examples import TrainingExample
 from ulimi.vad.network import STEP_SECONDS
-from ulimi.vad.windows import MIN_SPEECH_SECONDS
+from ulimi.vad.windows import MIN_SPEECH_SECONDS, Window
 
 Excerpt = tuple[float, float] | None
 """Seconds of speech to keep and to skip first, or None for a whole window."""
@@ -42,6 +42,11 @@ def equal_parts(seconds: float, count: int) -> list[Excerpt]:
 def scored_parts(seconds: float, split_seconds: float) -> list[Excerpt]:
     """The parts in which a window is scored: halves where it has more than `split_seconds` of speech, unless 0."""
     return equal_parts(seconds, 2 if 0 < split_seconds < round(seconds, 2) else 1)
+
+
+def scored_windows(window: Window, split_seconds: float) -> list[Window]:
+    """The audio of each of a window's `scored_parts`."""
+    return [window.excerpt(*part) if part else window for part in scored_parts(window.seconds, split_seconds)]
 
 
 def training_examples(index: ClipIndex, *, telephone: bool, augment: bool) -> Iterator[TrainingExample]:
