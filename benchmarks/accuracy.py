@@ -14,9 +14,9 @@ from common import CORPUS, ULIMI, available, derived, empty_cache, measure, mono
 from threadpoolctl import threadpool_limits
 
 import ulimi
-from ulimi.audio import augment
 from ulimi.audio.decode import open_audio
-from ulimi.audio.telephone import simulate_line
+from ulimi.audio.simulation import augment
+from ulimi.audio.simulation.telephone import simulate_line
 from ulimi.corpus.clip import Corpus
 from ulimi.corpus.index import index_clips
 from ulimi.runtime.executor import open_executor

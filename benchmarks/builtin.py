@@ -9,16 +9,16 @@ import soundfile
 from common import CORPUS, available, mono, percent, reserved, work_folder
 
 import ulimi
-from ulimi.audio import augment
+from ulimi.audio.simulation import augment
 from ulimi.common.languages import base_code
 from ulimi.corpus.clip import Corpus
 from ulimi.corpus.index import index_clips
+from ulimi.dataset.examples import load_features
+from ulimi.dataset.sampling import opening_examples
 from ulimi.encoders.base import Embedding
 from ulimi.evaluation.figures import Evaluation
 from ulimi.inference.options import RecognitionOptions
 from ulimi.runtime.executor import open_executor
-from ulimi.systems.examples import load_features
-from ulimi.systems.sampling import opening_examples
 from ulimi.training.builtin import SourceTrainer, load_plan
 
 EFFORTS = "fast", "normal", "best"

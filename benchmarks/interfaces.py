@@ -30,7 +30,7 @@ PY_SPY += ["--full-filenames"]
 STAGES = {  # a sample counts for the first of these that is anywhere on its stack
     "start": r"importlib|__init__ \(\S*session\.py|model/file\.py",
     "encoder": r"encoders/(session|merging)\.py",
-    "features": r"encoders/(whisper|w2v_bert|streams)\.py",
+    "features": r"encoders/(whisper|w2v_bert|extractors)\.py",
     "decoding": r"(?<!ulimi/vad)/audio/\w+\.py:\d+\)(?!.*(vad|inference|curation)/)",
     "detection": r"ulimi/vad/",
     "decision": r"ulimi/(systems/encoder|decision|stats)/",

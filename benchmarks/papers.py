@@ -12,12 +12,12 @@ from common import CORPUS, derived, percent, work_folder
 import ulimi
 from ulimi.common.arrays import log_softmax, unnest
 from ulimi.corpus.index import index_clips
+from ulimi.dataset.examples import load_features
+from ulimi.dataset.sampling import opening_examples
 from ulimi.runtime.executor import open_executor
 from ulimi.stats.mixture import unpack
 from ulimi.studies.findings import detail_rows, grid_rows, judge
 from ulimi.studies.plans import load_plan
-from ulimi.systems.examples import load_features
-from ulimi.systems.sampling import opening_examples
 
 # For each plan's corpora, how the names of the tables to run begin. An empty prefix runs all.
 RUNS = {
@@ -144,7 +144,7 @@ def _features(name, recipe):
     return [
         (
             index.clip.language,
-            np.concatenate(load_features(opening_examples(index, None, 0), [recipe.systems[0].stream])[0]),
+            np.concatenate(load_features(opening_examples(index, None, 0), [recipe.systems[0].extractor])[0]),
         )
         for index in indexes
         if index.windows

@@ -18,10 +18,10 @@ from common import CORPUS, ROOT, ULIMI, empty_cache, measure, mono, work_folder
 import ulimi
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.index import WindowRef
+from ulimi.dataset.examples import TrainingExample
+from ulimi.dataset.shards import SHARD_SECONDS, Shard
 from ulimi.runtime.cache import digest
 from ulimi.stats.mixture import Mixture
-from ulimi.systems.data import SHARD_SECONDS, Shard
-from ulimi.systems.examples import TrainingExample
 
 TRAIN = CORPUS / "cv21-train.tsv"
 RELEASE = "50c88c0"

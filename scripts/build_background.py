@@ -25,11 +25,11 @@ with open_executor(1) as executor:
     data = SourceTrainer(load_plan(), Path(sys.argv[1]), executor).data.part(lambda each: each.clip.source == "fleurs")
     labels = [data.languages[number] for number in np.flatnonzero(data.counts())]
     for system in (each for name in ulimi.recipe_names() for each in encoder_systems(ulimi.load_recipe(name))):
-        stream = system.features.pinned()
-        if (path := FOLDER / background_file(stream)).exists():
+        extractor = system.features.pinned()
+        if (path := FOLDER / background_file(extractor)).exists():
             continue
         means = {}
-        for label, rows in zip(labels, data.totals(list, stream), strict=True):
-            vectors = Embedding.unpack(np.concatenate(rows), len(stream.head_languages())).vector
+        for label, rows in zip(labels, data.totals(list, extractor), strict=True):
+            vectors = Embedding.unpack(np.concatenate(rows), len(extractor.head_languages())).vector
             means[base_code(label)] = vectors.mean(axis=0).astype(np.float16)
         path.write_bytes(safetensors.numpy.save(means))

@@ -27,7 +27,7 @@ from scipy import ndimage, signal
 from threadpoolctl import threadpool_limits
 
 from ulimi.audio.resample import WIDE_RATE, resample
-from ulimi.audio.telephone import simulate_line
+from ulimi.audio.simulation.telephone import simulate_line
 from ulimi.vad import network
 from ulimi.vad.detector import VARIANTS
 

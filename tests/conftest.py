@@ -29,9 +29,10 @@ needs_whisper = pytest.mark.skipif(not os.environ.get("ULIMI_TEST_DOWNLOADS"), r
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    """One cache for the run, shared by its workers."""
+    """One cache for the run, shared by its workers. ULIMI_TEST_CACHE names one that lasts from run to run."""
     base = tmp_path_factory.getbasetemp()
-    os.environ["ULIMI_CACHE"] = str((base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "cache")
+    fresh = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "cache"
+    os.environ["ULIMI_CACHE"] = os.environ.get("ULIMI_TEST_CACHE") or str(fresh)
 
 
 def speech(language, voice="m3", rate=16000):

@@ -25,8 +25,8 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from ulimi.server.config import ServerConfig
-from ulimi.server.state import SharedState
-from ulimi.server.worker import Listeners, run_worker
+from ulimi.server.process.state import SharedState
+from ulimi.server.process.worker import Listeners, run_worker
 
 SWAHILI = speech("sw", rate=8000)
 FILE = {"file": ("call.opus", (TEST / "sw/m3/0.opus").read_bytes())}
@@ -105,7 +105,7 @@ def serving(model, *, wait=True, **options):
             finally:
                 state.drain(0)
                 with pytest.MonkeyPatch.context() as patch:
-                    patch.setattr("ulimi.server.state.FETCH_SECONDS", 0)
+                    patch.setattr("ulimi.server.process.state.FETCH_SECONDS", 0)
                     client.thread.join(60)
 
 

@@ -1,6 +1,6 @@
 from .common.errors import UlimiError as UlimiError
-from .corpus.layouts import read_corpus as read_corpus
 from .corpus.prepare import prepare as prepare
+from .corpus.reading import read_corpus as read_corpus
 from .curation.check import CheckedClip as CheckedClip
 from .curation.check import CheckedCorpus as CheckedCorpus
 from .curation.check import WrongSpeaker as WrongSpeaker

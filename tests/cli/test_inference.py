@@ -12,7 +12,7 @@ import pytest
 import soundfile
 from conftest import TEST, TRAIN, command, json_lines, pcm, ringback, run, speech
 
-from ulimi.audio.telephone import simulate_line
+from ulimi.audio.simulation.telephone import simulate_line
 
 ENGLISH = speech("en")
 

@@ -10,9 +10,9 @@ from scipy.signal import lfilter
 import ulimi
 from ulimi.common.errors import UsageError
 from ulimi.features import dynamics, prosody
+from ulimi.features.extractors import Cepstra
 from ulimi.features.htk import read_config
 from ulimi.features.mfcc import Analysis, cepstra
-from ulimi.features.streams import Cepstra
 
 RNG = np.random.default_rng(0)
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from conftest import speech
 
-from ulimi.encoders.streams import EmbeddingStream
+from ulimi.encoders.extractors import EmbeddingExtractor
 from ulimi.inference.growing import GrowingFeatures
-from ulimi.systems.examples import window_features
+from ulimi.systems.base import window_features
 from ulimi.vad.network import STEP
 from ulimi.vad.windows import Window
 
@@ -13,7 +13,7 @@ WHOLE = Window(speech("fr")[: 150 * STEP], np.ones(150, bool), np.arange(150))
 
 @pytest.fixture
 def headless(w2v_bert_folder):
-    return EmbeddingStream(encoder=str(w2v_bert_folder)).pinned()
+    return EmbeddingExtractor(encoder=str(w2v_bert_folder)).pinned()
 
 
 def test_an_encoder_with_no_head_gets_only_the_speech_after_the_kept_parts(headless):
@@ -31,6 +31,6 @@ def test_a_window_that_was_cut_short_or_starts_elsewhere_is_encoded_afresh(headl
 
 
 def test_whisper_gets_the_whole_window(whisper_folder):
-    features, stream = GrowingFeatures(), EmbeddingStream(encoder=str(whisper_folder)).pinned()
-    features(stream, WHOLE.part(0, 100), "cpu")
-    np.testing.assert_array_equal(features(stream, WHOLE, "cpu"), window_features(stream, WHOLE, "cpu"))
+    features, extractor = GrowingFeatures(), EmbeddingExtractor(encoder=str(whisper_folder)).pinned()
+    features(extractor, WHOLE.part(0, 100), "cpu")
+    np.testing.assert_array_equal(features(extractor, WHOLE, "cpu"), window_features(extractor, WHOLE, "cpu"))

@@ -9,7 +9,7 @@ import pytest
 from conftest import TEST, TRAIN
 
 import ulimi
-from ulimi.systems import data
+from ulimi.dataset import shards as data
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from conftest import TEST, TRAIN, json_lines, needs_whisper, run
 
 import ulimi
 from ulimi.audio.decode import read_audio
-from ulimi.audio.telephone import simulate_line
+from ulimi.audio.simulation.telephone import simulate_line
 
 QUICK = ulimi.load_recipe("gmm-ubm", {"components": 32})
 

@@ -6,7 +6,7 @@ from conftest import ringback, speech
 from scipy.signal import fftconvolve
 
 from ulimi.audio.decode import open_audio, read_audio
-from ulimi.audio.telephone import simulate_line
+from ulimi.audio.simulation.telephone import simulate_line
 from ulimi.vad.detector import LOOK_AHEAD, LOOK_BACK, VARIANTS, Detector, network_rule
 from ulimi.vad.network import STEP, STEP_SECONDS
 from ulimi.vad.windows import windows_of

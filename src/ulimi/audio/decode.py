@@ -10,9 +10,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from ulimi.audio.containers import check_track, choose_tracks
-from ulimi.audio.demux import MediaFile
 from ulimi.audio.excerpts import Excerpts, SeekError
+from ulimi.audio.ffmpeg.containers import check_track, choose_tracks
+from ulimi.audio.ffmpeg.demux import MediaFile
 from ulimi.audio.readers import ArrayReader, FileReader, Reader
 from ulimi.audio.samples import as_float, check_channels, check_rate
 from ulimi.audio.sources import Source, source_name, unwrap

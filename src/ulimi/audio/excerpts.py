@@ -12,9 +12,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ulimi.audio import lengths
-from ulimi.audio.blocks import BlockBuilder
-from ulimi.audio.demux import DECODING_ERRORS, MediaFile, TrackFrames
+from ulimi.audio.ffmpeg import lengths
+from ulimi.audio.ffmpeg.blocks import BlockBuilder
+from ulimi.audio.ffmpeg.demux import DECODING_ERRORS, MediaFile, TrackFrames
 from ulimi.audio.samples import as_float
 from ulimi.audio.surround import Layout
 from ulimi.common.arrays import Floats

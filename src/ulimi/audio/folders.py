@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ulimi.audio import parquet
-from ulimi.audio.formats import SIGNATURE_BYTES, SUFFIXES, looks_like_audio
+from ulimi.audio.ffmpeg.formats import SIGNATURE_BYTES, SUFFIXES, looks_like_audio
 from ulimi.audio.sources import Source
 from ulimi.common.errors import AudioError
 

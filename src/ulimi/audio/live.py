@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import av
 from av.container import InputContainer
 
-from ulimi.audio.blocks import BlockBuilder
-from ulimi.audio.containers import PacketDecoder, check_track, choose_tracks, default_track, open_container
-from ulimi.audio.demux import ByteRange
-from ulimi.audio.formats import HEADER_BYTES, HEADERLESS, MATROSKA, RawFormat, has_header
-from ulimi.audio.headers import read_wav_header
-from ulimi.audio.ogg import OGG_PAGE, number_links
+from ulimi.audio.ffmpeg.blocks import BlockBuilder
+from ulimi.audio.ffmpeg.containers import PacketDecoder, check_track, choose_tracks, default_track, open_container
+from ulimi.audio.ffmpeg.demux import ByteRange
+from ulimi.audio.ffmpeg.formats import HEADER_BYTES, HEADERLESS, MATROSKA, RawFormat, has_header
+from ulimi.audio.ffmpeg.headers import read_wav_header
+from ulimi.audio.ffmpeg.ogg import OGG_PAGE, number_links
+from ulimi.audio.ffmpeg.timestamps import TrackClock
 from ulimi.audio.resample import PHONE_RATE
 from ulimi.audio.samples import as_float, check_channels, check_rate
 from ulimi.audio.surround import Layout
-from ulimi.audio.timestamps import TrackClock
 from ulimi.common.arrays import Floats
 from ulimi.common.errors import AudioError
 

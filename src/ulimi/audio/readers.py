@@ -7,14 +7,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ulimi.audio import lengths
-from ulimi.audio.blocks import BlockBuilder
-from ulimi.audio.containers import choose_tracks, default_track, demuxer_name
-from ulimi.audio.demux import DECODING_ERRORS, MediaFile, TrackFrames
 from ulimi.audio.excerpts import ArrayExcerpts, Excerpts, FileExcerpts, SeekError, as_seek_error
+from ulimi.audio.ffmpeg import lengths
+from ulimi.audio.ffmpeg.blocks import BlockBuilder
+from ulimi.audio.ffmpeg.containers import choose_tracks, default_track, demuxer_name
+from ulimi.audio.ffmpeg.demux import DECODING_ERRORS, MediaFile, TrackFrames
+from ulimi.audio.ffmpeg.timestamps import BROADCAST_DEMUXERS
 from ulimi.audio.samples import as_float, bit_depth, block_samples
 from ulimi.audio.surround import Layout
-from ulimi.audio.timestamps import BROADCAST_DEMUXERS
 from ulimi.common.arrays import Floats
 from ulimi.common.errors import AudioError
 

@@ -11,7 +11,7 @@ from ulimi.common.errors import CorpusError
 from ulimi.common.languages import code_of, fold, identity, match, tidy, unify
 from ulimi.common.wording import counted, listed
 from ulimi.corpus.clip import Corpus
-from ulimi.corpus.tables import read_pairs
+from ulimi.corpus.tables.text import read_pairs
 
 GROUP_PREFIX = "group-"
 """`group` calls its groups group-1, group-2 and so on."""

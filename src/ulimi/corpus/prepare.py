@@ -19,7 +19,7 @@ from ulimi.corpus.clip import Clip, Corpus
 from ulimi.corpus.cuts import Stretch, write_stretches
 from ulimi.corpus.folds import connected_components, divide
 from ulimi.corpus.index import ClipIndex, index_clips
-from ulimi.corpus.layouts import CorpusSource, LabelMap, paths_or_corpus, read_corpus
+from ulimi.corpus.reading import CorpusSource, LabelMap, paths_or_corpus, read_corpus
 from ulimi.corpus.splits import SPLITS
 from ulimi.runtime import cache
 from ulimi.runtime.executor import open_executor

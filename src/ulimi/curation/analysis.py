@@ -12,13 +12,14 @@ from ulimi.common.effort import Effort
 from ulimi.common.errors import AudioError
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.index import index_clip
+from ulimi.dataset.evidence import load_evidence
+from ulimi.dataset.sampling import opening_examples
 from ulimi.inference.embedding import Embedder
 from ulimi.inference.ensemble import Evidence, pooled
 from ulimi.inference.recognizer import Recognizer, ScoreAccumulator
 from ulimi.model.model import Model, load
 from ulimi.runtime.executor import open_executor
 from ulimi.runtime.progress import track
-from ulimi.systems.sampling import opening_examples
 
 ModelSource = Model | str | os.PathLike[str] | None
 """A model, its file, or None for the built-in one."""
@@ -66,7 +67,7 @@ def _analyse(recognizer: Recognizer, embedder: Embedder, most_parts: int | None,
     accumulator, total = ScoreAccumulator(recognizer), list[Evidence]()
     try:
         for start in range(0, len(parts), _PARTS_AT_ONCE):
-            for evidence in recognizer.ensemble.load_cached(parts[start : start + _PARTS_AT_ONCE], [embedder.stage]):
+            for evidence in load_evidence(recognizer.ensemble, parts[start : start + _PARTS_AT_ONCE], [embedder.stage]):
                 accumulator.add(evidence)
                 total = pooled([*total, evidence])
     except AudioError as error:

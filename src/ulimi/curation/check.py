@@ -14,8 +14,8 @@ from ulimi.common.languages import code_of, match, misspelt, tidy
 from ulimi.common.wording import counted
 from ulimi.corpus.clip import Clip, Corpus
 from ulimi.corpus.labels import settle_labels
-from ulimi.corpus.layouts import CorpusSource, LabelMap, paths_or_corpus, read_every_row
-from ulimi.corpus.subsets import check_subset_target, write_subset
+from ulimi.corpus.layouts.subsets import check_subset_target, write_subset
+from ulimi.corpus.reading import CorpusSource, LabelMap, paths_or_corpus, read_every_row
 from ulimi.curation.analysis import Analysis, ModelSource, analyse, open_model
 from ulimi.curation.checked_list import write_checked_list
 from ulimi.curation.labels import LabelCheck, check_analysed, label_notes

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ulimi.corpus.clip import Clip
-from ulimi.corpus.columns import COLUMNS
-from ulimi.corpus.lists import audio_folders
-from ulimi.corpus.tables import find_column, heading_key
+from ulimi.corpus.layouts.lists import audio_folders
+from ulimi.corpus.tables.columns import COLUMNS
+from ulimi.corpus.tables.text import find_column, heading_key
 from ulimi.runtime.files import write_table
 
 ADDED_COLUMNS = ("verdict", "score", "expected", "heard", "remark")

@@ -12,7 +12,7 @@ import numpy as np
 from ulimi.common.arrays import Floats
 from ulimi.common.effort import Effort
 from ulimi.corpus.clip import Clip
-from ulimi.corpus.layouts import CorpusSource
+from ulimi.corpus.reading import CorpusSource
 from ulimi.curation.analysis import Analysis, ModelSource, open_model
 from ulimi.curation.outputs import check_named_output
 from ulimi.curation.recordings import analyse_recordings, part_columns

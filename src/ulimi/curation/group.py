@@ -12,7 +12,7 @@ from ulimi.common.effort import Effort
 from ulimi.common.errors import CorpusError, UsageError
 from ulimi.common.wording import counted
 from ulimi.corpus.labels import GROUP_PREFIX, name_groups
-from ulimi.corpus.layouts import CorpusSource, LabelMap
+from ulimi.corpus.reading import CorpusSource, LabelMap
 from ulimi.curation.analysis import SAMPLED_PARTS, Analysis, ModelSource, Speech, open_model
 from ulimi.curation.clustering import MAX_CLUSTERS, UNASSIGNED, cluster
 from ulimi.curation.group_page import write_group_page

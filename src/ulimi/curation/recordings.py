@@ -11,8 +11,8 @@ from ulimi.audio.sources import Decoder, Encoded
 from ulimi.common.effort import Effort
 from ulimi.common.errors import AudioError, CorpusError
 from ulimi.corpus.clip import Clip, Corpus
-from ulimi.corpus.layouts import CorpusSource, paths_or_corpus, read_every_row
-from ulimi.corpus.records import is_frame
+from ulimi.corpus.layouts.records import is_frame
+from ulimi.corpus.reading import CorpusSource, paths_or_corpus, read_every_row
 from ulimi.curation.analysis import Analysis, analyse
 from ulimi.model.model import Model
 from ulimi.runtime.files import canonical_path

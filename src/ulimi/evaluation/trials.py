@@ -13,11 +13,12 @@ from ulimi.common.languages import match
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.hashes import audio_hashes, speaker_hashes
 from ulimi.corpus.index import ClipIndex
+from ulimi.dataset.evidence import load_evidence
+from ulimi.dataset.sampling import opening_examples
 from ulimi.decision.candidates import Posterior
 from ulimi.inference.recognizer import Recognizer, ScoreAccumulator
 from ulimi.runtime.executor import Executor
 from ulimi.runtime.progress import track
-from ulimi.systems.sampling import opening_examples
 
 _WINDOWS_AT_ONCE = 64
 
@@ -57,7 +58,9 @@ def _score_clip(recognizer: Recognizer, seconds: float | None, index: ClipIndex)
         opening_examples(index, seconds, recognizer.ensemble.recipe.split_seconds),
     )
     for start in range(0, len(examples), _WINDOWS_AT_ONCE):
-        for evidence in recognizer.ensemble.load_cached(examples[start : start + _WINDOWS_AT_ONCE], recognizer.stages):
+        for evidence in load_evidence(
+            recognizer.ensemble, examples[start : start + _WINDOWS_AT_ONCE], recognizer.stages
+        ):
             accumulator.add(evidence)
     return accumulator.posterior()[0] if examples else None, sum(example.seconds for example in examples)
 

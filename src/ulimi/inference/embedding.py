@@ -12,7 +12,7 @@ from ulimi.inference.ensemble import Ensemble, Evidence, pooled
 from ulimi.stats.gaussian import project
 from ulimi.systems.encoder.classifier import class_means
 from ulimi.systems.encoder.system import EncoderSystem
-from ulimi.systems.sampling import scored_windows
+from ulimi.vad.parts import scored_windows
 from ulimi.vad.windows import windows_of
 
 _WHITENING_POWER = 0.35

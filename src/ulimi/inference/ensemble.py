@@ -10,16 +10,15 @@ import numpy as np
 from ulimi.common.arrays import Arrays, Floats, Ints, log_softmax, unnest
 from ulimi.common.effort import Effort
 from ulimi.decision.layer import DecisionLayer
-from ulimi.encoders.streams import EncoderStream
-from ulimi.features.streams import FeatureStream
+from ulimi.encoders.extractors import EncoderExtractor
+from ulimi.features.extractors import FeatureExtractor
 from ulimi.recipes import Recipe
-from ulimi.systems.base import Scores
-from ulimi.systems.examples import TrainingExample, load_features, window_features
+from ulimi.systems.base import Scores, window_features
 from ulimi.vad.windows import Window
 
-_WindowFeatures = Callable[[FeatureStream, Window, str], Floats]
-_FeatureSource = Callable[[Sequence[int], Sequence[FeatureStream]], list[list[Floats]]]
-"""From the numbers of some windows and some streams, to each stream's rows for each of those windows."""
+_WindowFeatures = Callable[[FeatureExtractor, Window, str], Floats]
+_FeatureSource = Callable[[Sequence[int], Sequence[FeatureExtractor]], list[list[Floats]]]
+"""From the numbers of some windows and some extractors, to each extractor's rows for each of those windows."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Ensemble:
     def __init__(self, recipe: Recipe, arrays: Arrays, device: str = "cpu") -> None:
         self.recipe, self.arrays, self.device = recipe, arrays, device
         self._scorers = [system.scorer(unnest(str(n), arrays)) for n, system in enumerate(recipe.systems)]
-        self._streams = [system.stream for system in recipe.systems]
+        self._extractors = [system.extractor for system in recipe.systems]
         self._decisions = {
             stage: DecisionLayer(unnest(decision_prefix(recipe, stage), arrays))
             for stage in range(1, len(recipe.systems) + 1)
@@ -67,37 +66,29 @@ class Ensemble:
     def __reduce__(self) -> tuple[type["Ensemble"], tuple[Recipe, Arrays, str]]:
         return Ensemble, (self.recipe, self.arrays, self.device)
 
-    def encoders(self, stage: int) -> list[EncoderStream]:
+    def encoders(self, stage: int) -> list[EncoderExtractor]:
         """The pretrained networks that a stage needs."""
-        return [stream for stream in self._streams[:stage] if isinstance(stream, EncoderStream)]
+        return [extractor for extractor in self._extractors[:stage] if isinstance(extractor, EncoderExtractor)]
 
     def extract(self, window: Window, stages: Sequence[int], features: _WindowFeatures = window_features) -> Evidence:
         """The evidence of the first of `stages` that is sure, or else of the last."""
 
-        def compute(_: Sequence[int], streams: Sequence[FeatureStream]) -> list[list[Floats]]:
-            return [[features(stream, window, self.device)] for stream in streams]
+        def compute(_: Sequence[int], extractors: Sequence[FeatureExtractor]) -> list[list[Floats]]:
+            return [[features(extractor, window, self.device)] for extractor in extractors]
 
-        return self._cascade([window.seconds], stages, compute)[0]
+        return self.cascade([window.seconds], stages, compute)[0]
 
-    def load_cached(self, examples: Sequence[TrainingExample], stages: Sequence[int] = ()) -> list[Evidence]:
-        """`extract` for windows of a corpus, whose features are cached. With no `stages`, every system is used."""
-
-        def load(numbers: Sequence[int], streams: Sequence[FeatureStream]) -> list[list[Floats]]:
-            return load_features([examples[number] for number in numbers], streams, self.device)
-
-        return self._cascade([example.seconds for example in examples], stages or [len(self._scorers)], load)
-
-    def _cascade(self, seconds: Sequence[float], stages: Sequence[int], features: _FeatureSource) -> list[Evidence]:
+    def cascade(self, seconds: Sequence[float], stages: Sequence[int], features: _FeatureSource) -> list[Evidence]:
         evidence, unsure, done = [Evidence((), each) for each in seconds], list(range(len(seconds))), 0
         for stage in stages:
             if done:
                 unsure = [number for number in unsure if not self._is_sure(evidence[number])]
             if not unsure:
                 break
-            streams = list(dict.fromkeys(self._streams[done:stage]))  # systems may share one
-            rows = dict(zip(streams, features(unsure, streams), strict=True))
+            extractors = list(dict.fromkeys(self._extractors[done:stage]))  # systems may share one
+            rows = dict(zip(extractors, features(unsure, extractors), strict=True))
             for row, number in enumerate(unsure):
-                more = (self._scorers[n].evidence(rows[self._streams[n]][row]) for n in range(done, stage))
+                more = (self._scorers[n].evidence(rows[self._extractors[n]][row]) for n in range(done, stage))
                 evidence[number] = Evidence((*evidence[number].statistics, *more), seconds[number])
             done = stage
         return evidence
@@ -134,9 +125,11 @@ class Ensemble:
 
     def score_dummy_input(self) -> Floats:
         """Log probabilities for made-up features. Arrays that do not fit together raise NumPy's errors here."""
-        rows = {each.stream: each.dummy_rows(unnest(str(n), self.arrays)) for n, each in enumerate(self.recipe.systems)}
+        rows = {
+            each.extractor: each.dummy_rows(unnest(str(n), self.arrays)) for n, each in enumerate(self.recipe.systems)
+        }
         statistics = [
-            scorer.evidence(rows[stream]) for scorer, stream in zip(self._scorers, self._streams, strict=True)
+            scorer.evidence(rows[extractor]) for scorer, extractor in zip(self._scorers, self._extractors, strict=True)
         ]
         stages = {stage for effort in get_args(Effort) for stage in self.recipe.stages(effort)}
         return self.score([Evidence(tuple(statistics[:stage]), 1.0) for stage in stages])[0]

@@ -4,8 +4,8 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from ulimi.audio.containers import other_tracks_note
 from ulimi.audio.decode import MAX_SECONDS, open_tracks
+from ulimi.audio.ffmpeg.containers import other_tracks_note
 from ulimi.audio.folders import Unlisted
 from ulimi.audio.sources import Source, source_name
 from ulimi.common.errors import AudioError

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ulimi.audio.channels import TalkerSplitter
-from ulimi.audio.containers import other_tracks_note
+from ulimi.audio.ffmpeg.containers import other_tracks_note
 from ulimi.audio.live import LiveBlock, PipeDecoder, raw_format
-from ulimi.audio.telephone import Encoding
+from ulimi.audio.raw import Encoding
 from ulimi.common.errors import AudioError
 from ulimi.inference.options import Track
 from ulimi.inference.results import Verdict

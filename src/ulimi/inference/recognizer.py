@@ -12,7 +12,7 @@ from ulimi.decision.candidates import Candidates, Posterior
 from ulimi.decision.smoothing import language_shares
 from ulimi.inference.ensemble import Ensemble, Evidence, pooled
 from ulimi.inference.results import Result
-from ulimi.systems.sampling import scored_windows
+from ulimi.vad.parts import scored_windows
 from ulimi.vad.windows import Window, windows_of
 
 

@@ -17,9 +17,9 @@ from ulimi.audio.decode import Audio, open_audio
 from ulimi.audio.excerpts import Excerpts, SeekError
 from ulimi.audio.resample import WIDE_RATE, Resampler
 from ulimi.common.arrays import Floats
-from ulimi.systems.sampling import equal_parts
 from ulimi.vad.detector import Method
 from ulimi.vad.network import STEP
+from ulimi.vad.parts import equal_parts
 from ulimi.vad.windows import Window, windows_of
 
 SAMPLE_SECONDS = 5.0

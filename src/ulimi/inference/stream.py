@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ulimi.audio.raw import BYTES_PER_SAMPLE, Encoding, decode_raw
 from ulimi.audio.resample import WIDE_RATE, Resampler
 from ulimi.audio.samples import ChunkScaler, check_rate
-from ulimi.audio.telephone import BYTES_PER_SAMPLE, Encoding, decode_raw
 from ulimi.common.arrays import Floats, Mask
 from ulimi.common.errors import UsageError
 from ulimi.decision.candidates import Posterior

@@ -14,15 +14,15 @@ from pydantic import TypeAdapter
 
 from ulimi.audio.decode import open_audio
 from ulimi.audio.folders import expand_folders, expand_shards
+from ulimi.audio.raw import Encoding
 from ulimi.audio.sources import Source, each_source
-from ulimi.audio.telephone import Encoding
 from ulimi.common.arrays import Arrays, Floats
 from ulimi.common.codes import written_as
 from ulimi.common.effort import DEFAULT_EFFORT, Effort, check_effort
 from ulimi.common.errors import UsageError
 from ulimi.common.settings import validate
 from ulimi.corpus.index import ClipIndex, index_clips
-from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
+from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
 from ulimi.decision.candidates import Candidates
 from ulimi.evaluation.figures import Evaluation
 from ulimi.evaluation.trials import run_trials

@@ -5,12 +5,12 @@ import zlib
 import numpy as np
 
 from ulimi.common.arrays import Floats, Mask
-from ulimi.features.streams import FeatureStream
+from ulimi.features.extractors import FeatureExtractor
 
 _EXACT_INTEGERS = 2**24  # in a float32
 
 
-class PhoneRecogniser(FeatureStream):
+class PhoneRecogniser(FeatureExtractor):
     """The settings of one recogniser. A new kind writes `recognise`, and is named in `systems/phonotactic.py`."""
 
     def recognise(self, samples: Floats) -> list[str]:

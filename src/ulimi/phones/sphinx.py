@@ -11,7 +11,7 @@ from pydantic import Field
 from ulimi.common.arrays import Floats
 from ulimi.common.errors import ModelError
 from ulimi.common.extras import require_extra
-from ulimi.features.streams import at_standard_level
+from ulimi.features.extractors import at_standard_level
 from ulimi.phones.base import PhoneRecogniser
 
 ENGLISH = "en-us"

@@ -16,6 +16,6 @@ def run(model: "Model", **options: Any) -> None:
     """
     config = ServerConfig.from_options(**options)
     require_extra("serve", "serving")
-    from ulimi.server.supervisor import serve
+    from ulimi.server.process.supervisor import serve
 
     serve(model, config)

@@ -8,7 +8,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from ulimi.server.state import SharedState
+from ulimi.server.process.state import SharedState
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 """Where it is set when a process starts, the Prometheus client keeps that process's counts in the folder it names."""

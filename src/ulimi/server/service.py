@@ -14,15 +14,15 @@ from ulimi.common.effort import Effort
 from ulimi.common.languages import code_of
 from ulimi.inference.stream import Stream
 from ulimi.model.model import Model
+from ulimi.server.api.errors import UnavailableError
+from ulimi.server.calls.detection import DetectionBatcher
+from ulimi.server.calls.store import open_store
+from ulimi.server.calls.webhook import Webhook
 from ulimi.server.config import CALLS_PER_CORE, ServerConfig
-from ulimi.server.connections import IdleConnections, raise_descriptor_limit
-from ulimi.server.detection import DetectionBatcher
-from ulimi.server.errors import UnavailableError
 from ulimi.server.logs import log_event
 from ulimi.server.metrics import Metrics
-from ulimi.server.state import EXIT_SECONDS, SharedState
-from ulimi.server.store import open_store
-from ulimi.server.webhook import Webhook
+from ulimi.server.process.connections import IdleConnections, raise_descriptor_limit
+from ulimi.server.process.state import EXIT_SECONDS, SharedState
 
 Outcome = TypeVar("Outcome")
 MAX_QUEUE_SECONDS = 1.0

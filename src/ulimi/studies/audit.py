@@ -9,7 +9,7 @@ from ulimi.common.wording import counted
 from ulimi.corpus.checks import Finding, cheap_checks
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.index import index_clips
-from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
+from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
 from ulimi.curation.analysis import analyse
 from ulimi.curation.labels import LabelCheck, check_analysed, label_notes
 from ulimi.model.model import Model, load

@@ -11,7 +11,7 @@ from ulimi.common.settings import suggest
 from ulimi.common.wording import counted
 from ulimi.corpus.clip import Corpus
 from ulimi.corpus.index import CACHE_VERSION, ClipIndex, index_clips, require_readable
-from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
+from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
 from ulimi.model.model import Model
 from ulimi.runtime import cache
 from ulimi.runtime.executor import Executor, open_executor

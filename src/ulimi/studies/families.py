@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ulimi.common.languages import family_of, match
-from ulimi.corpus.columns import COLUMNS
-from ulimi.corpus.tables import read_pairs
+from ulimi.corpus.tables.columns import COLUMNS
+from ulimi.corpus.tables.text import read_pairs
 
 FamilySource = Mapping[str, str] | str | os.PathLike[str] | None
 

@@ -10,14 +10,14 @@ from ulimi.common.errors import CorpusError
 from ulimi.common.wording import listed
 from ulimi.corpus.folds import assign_folds
 from ulimi.corpus.index import ClipIndex
+from ulimi.dataset.examples import TrainingExample
+from ulimi.dataset.shards import TrainingData
 from ulimi.decision.backend import fit_backend, fit_offsets
 from ulimi.inference.ensemble import Ensemble
 from ulimi.model.model import Model
 from ulimi.recipes import Recipe
 from ulimi.runtime.executor import Executor
 from ulimi.studies.plans import Cell
-from ulimi.systems.data import TrainingData
-from ulimi.systems.examples import TrainingExample
 from ulimi.systems.gmm_ubm import largest_speakers
 from ulimi.training.cross_validation import score_trials
 from ulimi.training.fitting import fit, pinned, training_data, with_speech

@@ -18,7 +18,7 @@ from ulimi.common.extras import has_extra, warn_without_extra
 from ulimi.common.languages import name_of
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.cuts import opening_mp3
-from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
+from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
 from ulimi.evaluation import metrics
 from ulimi.evaluation.figures import NO_ANSWER, Evaluation
 from ulimi.evaluation.trials import Trial

@@ -1,16 +1,21 @@
 """What a system is. One that follows this gets calibration, fusion, streaming and evaluation."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Protocol, Self
+from typing import TYPE_CHECKING, Annotated, Protocol, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
 from ulimi.common.arrays import Arrays, Floats
 from ulimi.common.settings import Settings
-from ulimi.features.streams import Cepstra, FeatureStream, Prosody
-from ulimi.systems.data import TrainingData
+from ulimi.features.extractors import Cepstra, FeatureExtractor, Prosody
+from ulimi.vad.windows import Window
+
+if TYPE_CHECKING:
+    from ulimi.dataset.shards import TrainingData
 
 Frames = Annotated[
     Cepstra | Prosody,
@@ -27,11 +32,16 @@ class Scores:
     """(trials, features, languages): how well each language fits by itself, for telling unknown languages."""
 
     @classmethod
-    def join(cls, systems: Sequence["Scores"]) -> "Scores":
+    def join(cls, systems: Sequence[Scores]) -> Scores:
         """Several systems' scores of the same trials, side by side."""
         return cls(
             np.hstack([each.opinions for each in systems]), np.hstack([each.rejection_features for each in systems])
         )
+
+
+def window_features(extractor: FeatureExtractor, window: Window, device: str) -> Floats:
+    """The extractor's rows for a whole window."""
+    return extractor.extract(window.samples, window.speech, device).astype(np.float32, copy=False)
 
 
 class Scorer(Protocol):
@@ -46,13 +56,13 @@ class System(Settings):
     """The settings of one way to score languages. What it learns is plain arrays, which a model saves."""
 
     @property
-    def stream(self) -> FeatureStream:
+    def extractor(self) -> FeatureExtractor:
         raise NotImplementedError
 
     def pinned(self) -> Self:
-        """With each of its settings that is a `FeatureStream` pinned."""
-        streams = {name: value.pinned() for name, value in self if isinstance(value, FeatureStream)}
-        return self.model_copy(update=streams)
+        """With each of its settings that is a `FeatureExtractor` pinned."""
+        extractors = {name: value.pinned() for name, value in self if isinstance(value, FeatureExtractor)}
+        return self.model_copy(update=extractors)
 
     def check(self, data: TrainingData) -> None:
         """Refuse data that cannot support these settings."""
@@ -65,14 +75,14 @@ class System(Settings):
 
     def dummy_rows(self, arrays: Arrays) -> Floats:
         """Features of the right shape, made with no download, for checking that saved arrays fit together."""
-        return self.stream.of_noise()
+        return self.extractor.of_noise()
 
 
 class FrameSystem(System):
     features: Frames = Field(default_factory=Cepstra)
 
     @property
-    def stream(self) -> FeatureStream:
+    def extractor(self) -> FeatureExtractor:
         return self.features
 
 

@@ -1,19 +1,23 @@
 """The thesis's own system (5.1): silence, a language, then silence, trained and decoded as one network."""
 
+from __future__ import annotations
+
 import functools
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import Field
 
 from ulimi.common.arrays import Arrays, Floats, nest, unnest
-from ulimi.features.streams import Cepstra, FeatureStream
+from ulimi.features.extractors import Cepstra, FeatureExtractor
 from ulimi.stats import em, hmm
 from ulimi.stats.mixture import Bank, Mixture, Statistics, pack, unpack
 from ulimi.systems.base import AverageScorer, Scorer
-from ulimi.systems.data import TrainingData
 from ulimi.systems.growth import MixtureSystem, sample_frames
+
+if TYPE_CHECKING:
+    from ulimi.dataset.shards import TrainingData
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class _Aligned:
     language: Statistics
     silence: Statistics
 
-    def __add__(self, other: "_Aligned") -> "_Aligned":
+    def __add__(self, other: _Aligned) -> _Aligned:
         return _Aligned(self.language + other.language, self.silence + other.silence)
 
 
@@ -51,12 +55,12 @@ class Embedded(MixtureSystem):
     silence_components: int = Field(8, ge=1, le=256)
 
     @property
-    def stream(self) -> FeatureStream:
+    def extractor(self) -> FeatureExtractor:
         return self.features.model_copy(update={"margins": True})
 
     def _seeds(self, data: TrainingData) -> Arrays:
         """One Gaussian for what the detector calls speech, cloned for each language, and one for the margins."""
-        rows = sample_frames(data, self.stream, pooled=True)[0]
+        rows = sample_frames(data, self.extractor, pooled=True)[0]
         frames, spoken = rows[:, :-1], rows[:, -1]
         speech = Mixture.unit(frames.shape[1], full=self.covariance == "full")
         speech = em.maximise(speech, speech.statistics(frames, spoken), self.variance_floor)
@@ -70,7 +74,7 @@ class Embedded(MixtureSystem):
 
         def one_pass(languages: list[Mixture]) -> list[Statistics]:
             nonlocal silence
-            aligned = data.totals(functools.partial(_align, silence), self.stream, languages)
+            aligned = data.totals(functools.partial(_align, silence), self.extractor, languages)
             quiet = sum((each.silence for each in aligned[1:]), aligned[0].silence)
             if quiet.counts.sum() > em.STARVED_FRAMES * len(silence):
                 silence = em.maximise(silence, quiet, self.variance_floor)

@@ -3,24 +3,28 @@
 Each kind has its own UBM. A recording's vector says how it would move every mean of those.
 """
 
+from __future__ import annotations
+
 import functools
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
 from ulimi.common.arrays import Arrays, Floats, nest, unnest
-from ulimi.features.streams import Cepstra, SideBySide
+from ulimi.features.extractors import Cepstra, SideBySide
 from ulimi.runtime.progress import track
 from ulimi.stats import em
 from ulimi.stats.gaussian import project, unit_length
 from ulimi.stats.ivector import centred_statistics
 from ulimi.stats.mixture import Mixture, Statistics, pack, unpack
 from ulimi.systems.base import Frames, Scorer, Scores, System
-from ulimi.systems.data import TrainingData
 from ulimi.systems.growth import require_speech, sample_frames
 from ulimi.systems.supervector import fit_classifier
+
+if TYPE_CHECKING:
+    from ulimi.dataset.shards import TrainingData
 
 _FRAMES_PER_COMPONENT, _LEAST_FRAMES = 300, 20_000  # that a UBM is trained on; more gains nothing
 _ITERATIONS = 3
@@ -98,7 +102,7 @@ class Fisher(System):
     ridge: float = Field(0.3, gt=0)
 
     @property
-    def stream(self) -> SideBySide:
+    def extractor(self) -> SideBySide:
         return SideBySide(parts=self.features)
 
     def check(self, data: TrainingData) -> None:
@@ -107,7 +111,7 @@ class Fisher(System):
     def _train_ubms(self, data: TrainingData) -> Arrays:
         original = data.seconds().sum() / sum(example.seconds for example in data.examples)
         wanted = max(_FRAMES_PER_COMPONENT * self.components, _LEAST_FRAMES)
-        [frames] = sample_frames(data, self.stream, pooled=True, size=round(wanted * original))
+        [frames] = sample_frames(data, self.extractor, pooled=True, size=round(wanted * original))
         kinds = _columns(frames, [part.of_noise().shape[1] for part in self.features])
         train = functools.partial(_train_ubm, self.components, self.temperature)
         ubms = track(data.executor.map(train, kinds), "Training UBMs", len(kinds))
@@ -123,7 +127,7 @@ class Fisher(System):
         length = sum(ubm.means.size for ubm in ubms)
         # `ridge` is for vectors of unit length, as in the supervector system.
         ridge = self.ridge * length * _BYTE_SCALE**2
-        classifier = fit_classifier(data, self.stream, _Vectoriser(ubms, self.relevance), np.int8, length, ridge)
+        classifier = fit_classifier(data, self.extractor, _Vectoriser(ubms, self.relevance), np.int8, length, ridge)
         classifier[:, :-1] *= _BYTE_SCALE
         return arrays | {"classifier": classifier / np.float32(_BYTE_SCALE * length**0.5)}
 

@@ -1,14 +1,18 @@
 """One Gaussian mixture for each language (thesis 2.4; Kumar and others, table 1)."""
 
-from typing import Literal
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from ulimi.common.arrays import Arrays, Floats
 from ulimi.stats.mixture import Bank, Mixture, pack, unpack
 from ulimi.systems.base import AverageScorer, Scorer
-from ulimi.systems.data import TrainingData
 from ulimi.systems.growth import MixtureSystem
+
+if TYPE_CHECKING:
+    from ulimi.dataset.shards import TrainingData
 
 
 class MixtureScorer(AverageScorer):

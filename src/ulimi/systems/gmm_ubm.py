@@ -1,8 +1,10 @@
 """Languages adapted from a universal background model (thesis 4.3 and 5.5; Kumar and others, table 2)."""
 
+from __future__ import annotations
+
 import functools
 from collections import Counter, defaultdict
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -12,8 +14,10 @@ from ulimi.stats import em, nuisance
 from ulimi.stats.ivector import centred_statistics
 from ulimi.stats.mixture import Bank, Mixture, TopScorer, pack, unpack
 from ulimi.systems.base import AverageScorer, Scorer
-from ulimi.systems.data import TrainingData
 from ulimi.systems.growth import BackgroundSystem, gather
+
+if TYPE_CHECKING:
+    from ulimi.dataset.shards import TrainingData
 
 _NUISANCE_EXAMPLES = 2000  # enough for the few main directions, and quick to decompose
 _EXAMPLES_PER_DIRECTION = 20
@@ -89,7 +93,7 @@ class GmmUbm(BackgroundSystem):
         super().check(self._divide(data)[0])
 
     def _compensated(self, data: TrainingData, ubm: Mixture, adapted: list[Mixture]) -> list[Mixture]:
-        found = data.at_most(_NUISANCE_EXAMPLES).map(functools.partial(_residuals, ubm), self.stream, adapted)
+        found = data.at_most(_NUISANCE_EXAMPLES).map(functools.partial(_residuals, ubm), self.extractor, adapted)
         residuals = np.concatenate([rows for _, rows in found])
         # With few recordings their residuals span the languages' own offsets too, which must not all be taken out.
         if not (rank := min(self.nuisance_rank, len(residuals) // _EXAMPLES_PER_DIRECTION)):
@@ -101,12 +105,12 @@ class GmmUbm(BackgroundSystem):
         pooled, data = self._divide(data)
         ubm = self.background(pooled)
         if self.adaptation == "map":
-            gathered = data.totals(functools.partial(gather, ubm), self.stream)
+            gathered = data.totals(functools.partial(gather, ubm), self.extractor)
             adapted = [em.adapt(ubm, statistics, self.relevance, self.adapt) for statistics in gathered]
         else:
             adapted = [ubm] * len(data.languages)
             for _ in range(self.iterations):  # with no rescue, since top-C needs components to keep their numbers
-                pairs = zip(adapted, data.totals(gather, self.stream, adapted), strict=True)
+                pairs = zip(adapted, data.totals(gather, self.extractor, adapted), strict=True)
                 adapted = [em.maximise(mixture, statistics, self.variance_floor) for mixture, statistics in pairs]
         if self.nuisance_rank:
             adapted = self._compensated(data, ubm, adapted)

@@ -1,20 +1,24 @@
 """Growing mixtures on training data, one cached stage at a time."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Iterator
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import Field
 
 from ulimi.common.arrays import Arrays, Floats
 from ulimi.common.errors import CorpusError
-from ulimi.features.streams import FeatureStream
+from ulimi.features.extractors import FeatureExtractor
 from ulimi.runtime.progress import track
 from ulimi.stats import em
 from ulimi.stats.mixture import Mixture, Statistics, pack, unpack
 from ulimi.systems.base import FrameSystem
-from ulimi.systems.data import TrainingData
+
+if TYPE_CHECKING:
+    from ulimi.dataset.shards import TrainingData
 
 FRAMES_PER_SECOND = 100
 MIN_FRAMES = 20
@@ -32,18 +36,18 @@ def _every(stride: int, sequences: list[Floats]) -> list[Floats]:
 
 
 def sample_frames(
-    data: TrainingData, stream: FeatureStream, *, pooled: bool, size: int = _SAMPLE_FRAMES
+    data: TrainingData, extractor: FeatureExtractor, *, pooled: bool, size: int = _SAMPLE_FRAMES
 ) -> list[Floats]:
     """About `size` evenly spread frames: of each language or, `pooled`, of all."""
     seconds = np.full(len(data.languages), data.seconds().sum()) if pooled else data.seconds()
-    samples = data.totals(_every, stream, [max(int(each * FRAMES_PER_SECOND / size), 1) for each in seconds])
+    samples = data.totals(_every, extractor, [max(int(each * FRAMES_PER_SECOND / size), 1) for each in seconds])
     frames = [np.concatenate(parts) for parts in samples]
     return [np.concatenate(frames)] if pooled else frames
 
 
-def dimensions(data: TrainingData, stream: FeatureStream) -> int:
+def dimensions(data: TrainingData, extractor: FeatureExtractor) -> int:
     first = next(data.examples)
-    return data.part(lambda example: example is first).total(functools.partial(_every, 1 << 30), stream)[0].shape[1]
+    return data.part(lambda example: example is first).total(functools.partial(_every, 1 << 30), extractor)[0].shape[1]
 
 
 def require_speech(components: int, seconds: float, whose: str, *, full: bool = False) -> None:
@@ -101,20 +105,22 @@ class MixtureSystem(FrameSystem):
 
     def grow(self, data: TrainingData, *, pooled: bool = False) -> list[Mixture]:
         """A mixture for each language or, `pooled`, one for all."""
-        full, stream = self.covariance == "full", self.stream
+        full, extractor = self.covariance == "full", self.extractor
 
         def one_pass(data: TrainingData, mixtures: list[Mixture]) -> list[Statistics]:
             if pooled:
-                return [data.total(functools.partial(gather, mixtures[0]), stream)]
-            return data.totals(gather, stream, mixtures)
+                return [data.total(functools.partial(gather, mixtures[0]), extractor)]
+            return data.totals(gather, extractor, mixtures)
 
         def stage(data: TrainingData, mixtures: list[Mixture], size: int) -> Arrays:
             if self.start == "kmeans":
-                samples = sample_frames(data, stream, pooled=pooled, size=max(_SAMPLE_FRAMES // 3, 40 * size))
+                samples = sample_frames(data, extractor, pooled=pooled, size=max(_SAMPLE_FRAMES // 3, 40 * size))
                 # A fold may have fewer frames than components, and splitting makes up the number.
                 mixtures = [em.from_clusters(each, min(size, len(each)), data.seed, full=full) for each in samples]
             elif not mixtures:
-                mixtures = [Mixture.unit(dimensions(data, stream), full=full)] * (1 if pooled else len(data.languages))
+                mixtures = [Mixture.unit(dimensions(data, extractor), full=full)] * (
+                    1 if pooled else len(data.languages)
+                )
             mixtures = [em.split(mixture, size) for mixture in mixtures]
             passes, gather_all = self.iterations if size > 1 else 1, functools.partial(one_pass, data)
             return pack(em.refine(mixtures, gather_all, passes, self.variance_floor, self.tolerance))

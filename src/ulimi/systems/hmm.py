@@ -1,6 +1,8 @@
 """Each language's GMM as an ergodic HMM, with its transitions trained by Baum-Welch (thesis 5.6)."""
 
-from typing import Literal
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import Field
@@ -10,8 +12,10 @@ from ulimi.runtime.progress import track
 from ulimi.stats import hmm
 from ulimi.stats.mixture import Mixture, pack, unpack
 from ulimi.systems.base import AverageScorer, Scorer
-from ulimi.systems.data import TrainingData
 from ulimi.systems.growth import MixtureSystem
+
+if TYPE_CHECKING:
+    from ulimi.dataset.shards import TrainingData
 
 _CACHED_CELLS = 1 << 17  # models step together while their transitions fit in the processor's cache
 
@@ -45,7 +49,7 @@ class Hmm(MixtureSystem):
         mixtures = self.grow(data)
         transitions = [np.tile(mixture.weights, (len(mixture), 1)) for mixture in mixtures]
         for _ in track(range(self.baum_welch), "Baum-Welch", self.baum_welch):
-            expected = data.totals(_expect, self.stream, list(zip(mixtures, transitions, strict=True)))
+            expected = data.totals(_expect, self.extractor, list(zip(mixtures, transitions, strict=True)))
             pairs = zip(mixtures, expected, strict=True)
             transitions = [hmm.reestimate(each.transitions, mixture.weights, self.smoothing) for mixture, each in pairs]
         return pack(mixtures) | {"transitions": np.array(transitions, np.float32)}

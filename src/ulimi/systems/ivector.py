@@ -1,7 +1,9 @@
 """I-vectors over the UBM, under a Gaussian classifier."""
 
+from __future__ import annotations
+
 import functools
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import Field
@@ -12,8 +14,10 @@ from ulimi.stats.gaussian import Classes, project, unit_length
 from ulimi.stats.ivector import Moments, Subspace, centred_statistics
 from ulimi.stats.mixture import Mixture, pack, unpack
 from ulimi.systems.base import Scorer, Scores
-from ulimi.systems.data import TrainingData
 from ulimi.systems.growth import BackgroundSystem
+
+if TYPE_CHECKING:
+    from ulimi.dataset.shards import TrainingData
 
 _BATCH = 128  # recordings whose precision matrices are held at once
 
@@ -60,13 +64,13 @@ class Ivector(BackgroundSystem):
     def _subspace(self, ubm: Mixture, data: TrainingData) -> Arrays:
         subspace = Subspace.random(len(ubm), ubm.means.shape[1], self.rank, data.seed)
         for _ in track(range(self.subspace_iterations), "Total variability", self.subspace_iterations):
-            subspace = subspace.maximise(data.total(functools.partial(_moments, ubm, subspace), self.stream))
+            subspace = subspace.maximise(data.total(functools.partial(_moments, ubm, subspace), self.extractor))
         return {"subspace": subspace.matrix}
 
     def fit(self, data: TrainingData) -> Arrays:
         ubm, pooled = self.background(data), data.unlabelled.thinned(self.ubm_seconds)
         arrays = pooled.stage(self.model_dump(exclude={"shrinkage"}), lambda: self._subspace(ubm, pooled))
-        vectors = data.map(functools.partial(_vectors, ubm, Subspace(arrays["subspace"])), self.stream)
+        vectors = data.map(functools.partial(_vectors, ubm, Subspace(arrays["subspace"])), self.extractor)
         classes = Classes.gather(((shard.language, rows) for shard, rows in vectors), data.counts(), self.rank)
         return pack([ubm]) | arrays | {"classifier": classes.directions(classes.means, classes.centre, self.shrinkage)}
 

@@ -1,17 +1,21 @@
 """PRLM: a phone recogniser followed by a bigram model of each language (Zissman, 1996). Several, fused, are PPRLM."""
 
+from __future__ import annotations
+
 import functools
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
 from ulimi.common.arrays import Arrays, Floats, Ints
-from ulimi.features.streams import FeatureStream
+from ulimi.features.extractors import FeatureExtractor
 from ulimi.phones.sphinx import PocketSphinx
 from ulimi.systems.base import Scorer, System
-from ulimi.systems.data import TrainingData
 from ulimi.systems.tokenizer import BigramScorer, fit_bigrams
+
+if TYPE_CHECKING:
+    from ulimi.dataset.shards import TrainingData
 
 
 def _phones_in(sequences: list[Floats]) -> Floats:
@@ -30,12 +34,14 @@ class Phonotactic(System):
     """The weights of the bigram, the unigram and the uniform distribution."""
 
     @property
-    def stream(self) -> FeatureStream:
+    def extractor(self) -> FeatureExtractor:
         return self.features
 
     def fit(self, data: TrainingData) -> Arrays:
-        phones = functools.reduce(np.union1d, (found for _, found in data.map(_phones_in, self.stream)))
-        bigrams = fit_bigrams(data, self.stream, [functools.partial(_tokens, phones)], len(phones), self.interpolation)
+        phones = functools.reduce(np.union1d, (found for _, found in data.map(_phones_in, self.extractor)))
+        bigrams = fit_bigrams(
+            data, self.extractor, [functools.partial(_tokens, phones)], len(phones), self.interpolation
+        )
         return {"phones": phones, "bigrams": bigrams}
 
     def scorer(self, arrays: Arrays) -> Scorer:

@@ -1,29 +1,33 @@
 """Each recording's adapted means as one long vector, under ridge regression."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from pydantic import Field
 
 from ulimi.common.arrays import Arrays, Floats
-from ulimi.features.streams import FeatureStream
+from ulimi.features.extractors import FeatureExtractor
 from ulimi.stats.gaussian import project
 from ulimi.stats.ivector import centred_statistics
 from ulimi.stats.mixture import Mixture, pack, unpack
 from ulimi.stats.ridge import ridge_classifier
 from ulimi.systems.base import Scorer, Scores
-from ulimi.systems.data import TrainingData
 from ulimi.systems.growth import BackgroundSystem
+
+if TYPE_CHECKING:
+    from ulimi.dataset.shards import TrainingData
 
 _MOST_BYTES, _MOST_VECTORS = 600_000_000, 8000  # the regression holds every vector, and the product of every pair
 
 
 def fit_classifier(
     data: TrainingData,
-    stream: FeatureStream,
+    extractor: FeatureExtractor,
     vectorise: Callable[[list[Floats]], NDArray[Any]],
     kind: DTypeLike,
     length: int,
@@ -33,7 +37,7 @@ def fit_classifier(
     data = data.at_most(min(_MOST_BYTES // (length * np.dtype(kind).itemsize), _MOST_VECTORS))
     counts = data.counts().astype(int)
     vectors, filled = np.empty((counts.sum(), length), kind), 0
-    for _, rows in data.map(vectorise, stream):
+    for _, rows in data.map(vectorise, extractor):
         vectors[filled : (filled := filled + len(rows))] = rows
     return ridge_classifier(vectors, np.repeat(np.arange(len(counts)), counts), ridge)
 
@@ -71,7 +75,7 @@ class Supervector(BackgroundSystem):
     def fit(self, data: TrainingData) -> Arrays:
         ubm = self.background(data)
         vectorise = functools.partial(_of_sequences, ubm, self.relevance)
-        classifier = fit_classifier(data, self.stream, vectorise, np.float32, ubm.means.size, self.ridge)
+        classifier = fit_classifier(data, self.extractor, vectorise, np.float32, ubm.means.size, self.ridge)
         return pack([ubm]) | {"classifier": classifier}
 
     def scorer(self, arrays: Arrays) -> Scorer:

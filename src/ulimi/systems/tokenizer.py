@@ -1,21 +1,25 @@
 """GMM tokenizers followed by bigram models of each language (thesis 4.2)."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
 from ulimi.common.arrays import Arrays, Floats, Ints, nest, unnest
-from ulimi.features.streams import FeatureStream
+from ulimi.features.extractors import FeatureExtractor
 from ulimi.stats import ngram
 from ulimi.stats.mixture import Mixture, pack, unpack
 from ulimi.systems.base import AverageScorer, Scorer
-from ulimi.systems.data import TrainingData
 from ulimi.systems.gmm import MixtureScorer
 from ulimi.systems.growth import MixtureSystem
+
+if TYPE_CHECKING:
+    from ulimi.dataset.shards import TrainingData
 
 Tokenize = Callable[[Floats], Ints]
 
@@ -26,13 +30,13 @@ def _count(tokenizers: list[Tokenize], tokens: int, sequences: list[Floats]) -> 
 
 def fit_bigrams(
     data: TrainingData,
-    stream: FeatureStream,
+    extractor: FeatureExtractor,
     tokenizers: list[Tokenize],
     tokens: int,
     weights: tuple[float, float, float],
 ) -> Floats:
     """Log probabilities (tokenizers, previous token, next token, languages)."""
-    counts = data.totals(functools.partial(_count, tokenizers, tokens), stream)
+    counts = data.totals(functools.partial(_count, tokenizers, tokens), extractor)
     tables = [np.array([ngram.interpolate(each, weights) for each in language], np.float32) for language in counts]
     return np.stack(tables, axis=-1)
 
@@ -76,7 +80,7 @@ class Tokenizer(MixtureSystem):
     def fit(self, data: TrainingData) -> Arrays:
         # Folds share the whole model's tokenizers, so that the back end sees the same tokens in use.
         chosen = self._grow_tokenizers(data.unlabelled)
-        bigrams = fit_bigrams(data, self.stream, [each.best for each in chosen], self.components, self.interpolation)
+        bigrams = fit_bigrams(data, self.extractor, [each.best for each in chosen], self.components, self.interpolation)
         acoustic = pack(self.grow(data)) if self.acoustic else {}
         return nest("tokenizers", pack(chosen)) | acoustic | {"bigrams": bigrams}
 

@@ -1,21 +1,25 @@
 """Parallel recognisers followed by bigram models (thesis chapter 7), with learnt units in place of phones."""
 
+from __future__ import annotations
+
 import functools
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
 from ulimi.common.arrays import Arrays, Floats, Ints
 from ulimi.common.errors import CorpusError
-from ulimi.encoders.streams import FrameStream
-from ulimi.features.streams import FeatureStream
+from ulimi.encoders.extractors import FrameExtractor
+from ulimi.features.extractors import FeatureExtractor
 from ulimi.stats import hmm
 from ulimi.stats.kmeans import cluster_centres
 from ulimi.systems.base import Scorer, System
-from ulimi.systems.data import TrainingData
 from ulimi.systems.growth import sample_frames
 from ulimi.systems.tokenizer import BigramScorer, Tokenize, fit_bigrams
+
+if TYPE_CHECKING:
+    from ulimi.dataset.shards import TrainingData
 
 _FRAMES_PER_SECOND = 50
 _SAMPLE_SECONDS = 300.0  # of each language, for learning the units
@@ -27,7 +31,7 @@ def _recognise(centres: Floats, shortest: int, rows: Floats) -> Ints:
 
 class Units(System):
     type: Literal["units"]
-    features: FrameStream = Field(default_factory=FrameStream)
+    features: FrameExtractor = Field(default_factory=FrameExtractor)
     recognisers: int = Field(4, ge=1, le=32)
     units: int = Field(256, ge=2, le=1024)
     shortest_frames: int = Field(3, ge=1, le=25)
@@ -35,7 +39,7 @@ class Units(System):
     interpolation: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.15, 0.8, 0.05)
 
     @property
-    def stream(self) -> FeatureStream:
+    def extractor(self) -> FeatureExtractor:
         return self.features
 
     def check(self, data: TrainingData) -> None:
@@ -47,7 +51,7 @@ class Units(System):
 
     def _learn(self, data: TrainingData) -> Arrays:
         """Each recogniser learns from its own stretch of the corpus, and so from its own languages."""
-        sample = sample_frames(data, self.stream, pooled=True, size=160 * self.units * self.recognisers)[0]
+        sample = sample_frames(data, self.extractor, pooled=True, size=160 * self.units * self.recognisers)[0]
         parts = np.array_split(sample, self.recognisers)
         return {"centres": np.stack([cluster_centres(part, self.units, data.seed) for part in parts])}
 
@@ -58,7 +62,7 @@ class Units(System):
         pooled = data.unlabelled.thinned(_SAMPLE_SECONDS)
         arrays = pooled.stage((self.features, self.recognisers, self.units), lambda: self._learn(pooled))
         recognisers = self._recognisers(arrays["centres"])
-        return arrays | {"bigrams": fit_bigrams(data, self.stream, recognisers, self.units, self.interpolation)}
+        return arrays | {"bigrams": fit_bigrams(data, self.extractor, recognisers, self.units, self.interpolation)}
 
     def scorer(self, arrays: Arrays) -> Scorer:
         return BigramScorer(self._recognisers(arrays["centres"]), arrays["bigrams"])

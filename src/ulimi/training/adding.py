@@ -14,7 +14,7 @@ from ulimi.common.wording import counted, listed
 from ulimi.corpus.checks import cheap_checks
 from ulimi.corpus.hashes import all_hashes, audio_hashes
 from ulimi.corpus.index import ClipIndex, index_clips
-from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
+from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
 from ulimi.inference.ensemble import decision_prefix
 from ulimi.model.model import Model, load
 from ulimi.model.summary import LanguageData, with_clips

@@ -15,7 +15,7 @@ from typing import get_args
 import langcodes
 import numpy as np
 
-from ulimi.audio.augment import Augmenter
+from ulimi.audio.simulation.augment import Augmenter
 from ulimi.common.arrays import Arrays, Floats, Mask, nest, unnest
 from ulimi.common.effort import Effort
 from ulimi.common.errors import CorpusError
@@ -24,7 +24,9 @@ from ulimi.common.settings import Settings, read_toml, validate
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.hashes import all_hashes
 from ulimi.corpus.index import index_clips, require_readable
-from ulimi.corpus.layouts import read_corpus
+from ulimi.corpus.reading import read_corpus
+from ulimi.dataset.sampling import crop_examples, opening_examples
+from ulimi.dataset.shards import TrainingData
 from ulimi.decision.cascade import fit_sure_thresholds
 from ulimi.decision.layer import DecisionLayer, Trials, fit_decision
 from ulimi.inference.ensemble import Ensemble, decision_prefix
@@ -33,9 +35,7 @@ from ulimi.model.summary import LanguageData, Summary, with_accuracy, with_clips
 from ulimi.recipes import Recipe
 from ulimi.runtime.executor import Executor, open_executor
 from ulimi.runtime.progress import track
-from ulimi.systems.data import TrainingData
 from ulimi.systems.encoder.system import EncoderSystem
-from ulimi.systems.sampling import crop_examples, opening_examples
 from ulimi.training.cross_validation import score_trials
 from ulimi.training.fitting import extract_features, in_training_order, pinned
 

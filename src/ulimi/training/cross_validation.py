@@ -11,13 +11,14 @@ from ulimi.common.arrays import Arrays, Mask, nest
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.folds import assign_folds
 from ulimi.corpus.index import ClipIndex
+from ulimi.dataset.evidence import load_evidence
+from ulimi.dataset.examples import TrainingExample
+from ulimi.dataset.shards import Shard, TrainingData
 from ulimi.decision.layer import Trials
 from ulimi.inference.ensemble import Ensemble, Evidence, pooled
 from ulimi.recipes import Recipe
 from ulimi.runtime.progress import track
 from ulimi.systems.base import Scores
-from ulimi.systems.data import Shard, TrainingData
-from ulimi.systems.examples import TrainingExample
 
 _POOL = 3  # windows of one speaker that stand in for a long recording
 
@@ -50,7 +51,7 @@ def _clip_pools(shard: Shard, evidence: Sequence[Evidence]) -> tuple[list[Eviden
 
 
 def _score_shard(ensemble: Ensemble, pool_clips: bool, fold: int, shard: Shard) -> Trials:
-    evidence, whole = (_clip_pools if pool_clips else _speaker_pools)(shard, ensemble.load_cached(shard.examples))
+    evidence, whole = (_clip_pools if pool_clips else _speaker_pools)(shard, load_evidence(ensemble, shard.examples))
     scores, seconds = Scores.join(ensemble.system_scores(evidence)), np.array([each.seconds for each in evidence])
     truth, folds = np.full(len(evidence), shard.language), np.full(len(evidence), fold)
     return Trials(scores.opinions, scores.rejection_features, seconds, truth, folds, np.array(whole))

@@ -10,12 +10,13 @@ from ulimi.common.arrays import Arrays, nest, unnest
 from ulimi.common.wording import counted
 from ulimi.corpus.folds import assign_folds
 from ulimi.corpus.index import ClipIndex
+from ulimi.dataset.evidence import load_evidence
+from ulimi.dataset.examples import TrainingExample
+from ulimi.dataset.shards import TrainingData
 from ulimi.inference.ensemble import Ensemble, Evidence
 from ulimi.recipes import Recipe
 from ulimi.runtime.progress import track
-from ulimi.systems.data import TrainingData
 from ulimi.systems.encoder.system import EncoderSystem
-from ulimi.systems.examples import TrainingExample
 from ulimi.training.cross_validation import training_part
 
 _FOLDS = 3
@@ -88,7 +89,7 @@ def validation_notes(
         held = [example for example in data.examples if example.original and in_fold(fold, example)]
         for language, own in outcomes.items():
             examples = [each for each in held if each.clip.language == data.languages[language]]
-            if not (evidence := ensemble.load_cached(examples[:_WINDOWS_TESTED])):
+            if not (evidence := load_evidence(ensemble, examples[:_WINDOWS_TESTED])):
                 continue
             own.found += (ensemble.best_languages(evidence) == language).tolist()
             own.moved_windows += len(sample := evidence[:: max(len(evidence) // _WINDOWS_MOVED, 1)])

@@ -17,18 +17,18 @@ from ulimi.corpus.checks import cheap_checks
 from ulimi.corpus.clip import Corpus
 from ulimi.corpus.hashes import all_hashes
 from ulimi.corpus.index import ClipIndex, index_clips, require_readable
-from ulimi.corpus.layouts import CorpusSource, LabelMap, read_corpus
+from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
+from ulimi.dataset.examples import TrainingExample, load_features
+from ulimi.dataset.sampling import training_examples
+from ulimi.dataset.shards import Shard, TrainingData
 from ulimi.decision.layer import fit_decision
-from ulimi.features.streams import FeatureStream
+from ulimi.features.extractors import FeatureExtractor
 from ulimi.model.model import Model
 from ulimi.model.summary import LanguageData, Summary, with_clips
 from ulimi.recipes import Overrides, Recipe, load_recipe
 from ulimi.runtime import cache
 from ulimi.runtime.executor import Executor, open_executor
 from ulimi.runtime.progress import track
-from ulimi.systems.data import Shard, TrainingData
-from ulimi.systems.examples import TrainingExample, load_features
-from ulimi.systems.sampling import training_examples
 from ulimi.training.cross_validation import cross_validate, fit_systems, training_part
 
 MAX_LANGUAGES = 1000
@@ -48,8 +48,8 @@ def pinned(recipe: Recipe) -> Recipe:
     return recipe.model_copy(update={"systems": tuple(system.pinned() for system in recipe.systems)})
 
 
-def _cache_features(streams: list[FeatureStream], shard: Shard) -> None:
-    load_features(shard.examples, streams, shard.device)
+def _cache_features(extractors: list[FeatureExtractor], shard: Shard) -> None:
+    load_features(shard.examples, extractors, shard.device)
 
 
 def in_training_order(indexes: Sequence[ClipIndex], languages: Sequence[str]) -> list[ClipIndex]:
@@ -72,7 +72,7 @@ def training_data(
 
 def extract_features(recipe: Recipe, data: TrainingData) -> None:
     """Every system's features, from one reading of the audio."""
-    work = functools.partial(_cache_features, list(dict.fromkeys(system.stream for system in recipe.systems)))
+    work = functools.partial(_cache_features, list(dict.fromkeys(system.extractor for system in recipe.systems)))
     # Clip by clip, since a small corpus has too few shards to keep every core busy to the end.
     parts = [
         replace(shard, examples=tuple(examples))

@@ -20,8 +20,8 @@ from server_helpers import (
     twilio_messages,
 )
 
-from ulimi.server.errors import ProtocolError
-from ulimi.server.parameters import CallParameters
+from ulimi.server.api.errors import ProtocolError
+from ulimi.server.api.parameters import CallParameters
 from ulimi.server.protocols import DIALECTS
 from ulimi.server.protocols.dialect import Start, Stop
 

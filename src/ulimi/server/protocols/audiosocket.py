@@ -9,10 +9,10 @@ import time
 import uuid
 
 from ulimi.common.errors import UlimiError
-from ulimi.server.call import Call
-from ulimi.server.errors import ProtocolError, UnavailableError
+from ulimi.server.api.errors import ProtocolError, UnavailableError
+from ulimi.server.api.parameters import CallParameters
+from ulimi.server.calls.call import Call
 from ulimi.server.logs import log_event
-from ulimi.server.parameters import CallParameters
 from ulimi.server.service import Service
 
 _NAME = "audiosocket"

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from ulimi.audio.telephone import Encoding
-from ulimi.server.errors import ProtocolError
-from ulimi.server.parameters import CallParameters
+from ulimi.audio.raw import Encoding
+from ulimi.server.api.errors import ProtocolError
+from ulimi.server.api.parameters import CallParameters
 
 
 @dataclass(frozen=True)

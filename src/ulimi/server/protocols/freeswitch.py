@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ulimi.server.errors import ProtocolError
-from ulimi.server.parameters import CallParameters
+from ulimi.server.api.errors import ProtocolError
+from ulimi.server.api.parameters import CallParameters
 from ulimi.server.protocols.dialect import Dialect, Event, Start
 
 _ID_KEYS = ("id", "uuid", "callSid")

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ulimi.audio.telephone import BYTES_PER_SAMPLE, Encoding
-from ulimi.server.errors import ProtocolError
-from ulimi.server.parameters import CallParameters
+from ulimi.audio.raw import BYTES_PER_SAMPLE, Encoding
+from ulimi.server.api.errors import ProtocolError
+from ulimi.server.api.parameters import CallParameters
 from ulimi.server.protocols.dialect import MediaStream, Start, text_field
 
 _ENCODINGS: dict[str, Encoding] = {"PCMU": "mulaw", "PCMA": "alaw", "L16": "s16le"}

@@ -10,10 +10,10 @@ from starlette import status
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from ulimi.common.errors import UlimiError
-from ulimi.server.call import Call
-from ulimi.server.errors import UnavailableError, error_body, error_response
+from ulimi.server.api.errors import UnavailableError, error_body, error_response
+from ulimi.server.api.parameters import CallParameters
+from ulimi.server.calls.call import Call
 from ulimi.server.logs import log_event
-from ulimi.server.parameters import CallParameters
 from ulimi.server.protocols.dialect import Dialect, Event, Start, Stop
 from ulimi.server.service import Service
 

@@ -1,10 +1,12 @@
 """The encoder system's settings, and how it is trained, extended and scored."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import resources
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 import safetensors.numpy
@@ -13,11 +15,10 @@ from pydantic import Field
 from ulimi.common.arrays import Arrays, Floats
 from ulimi.common.languages import base_code
 from ulimi.encoders.base import Embedding
-from ulimi.encoders.streams import EmbeddingStream
-from ulimi.features.streams import FeatureStream
+from ulimi.encoders.extractors import EmbeddingExtractor
+from ulimi.features.extractors import FeatureExtractor
 from ulimi.stats.gaussian import Classes
 from ulimi.systems.base import Scorer, Scores, System
-from ulimi.systems.data import TrainingData
 from ulimi.systems.encoder import version_1
 from ulimi.systems.encoder.adaptation import AddedData
 from ulimi.systems.encoder.classifier import (
@@ -32,16 +33,19 @@ from ulimi.systems.encoder.head import head_indices
 from ulimi.systems.encoder.rejection import WORLD_FEATURES, RejectionFeatureName, RejectionFeatures
 from ulimi.systems.encoder.scores import LanguageScores, Parameters, ScoreName
 
+if TYPE_CHECKING:
+    from ulimi.dataset.shards import TrainingData
+
 _FEWEST_FOR_CENTRE = 3  # languages; the centre of two lies on the line between them
 _LEAST_VARIANCE, _LEAST_PROBABILITY = 1e-6, 1e-6
 _MERGING = {"int8-merged": "-merged", "int8-adaptive": "-adaptive"}  # the variants that move Whisper's embeddings
 
 
-def background_file(stream: EmbeddingStream) -> str:
-    """The name of the shipped mean embeddings that suit a stream. Quantising a graph moves them too little to count."""
-    whisper = bool(stream.head_languages())
-    graph = _MERGING.get(stream.variant, "") if whisper else f"-{stream.depth}"
-    return f"{stream.revision[-12:]}{graph}.safetensors"
+def background_file(extractor: EmbeddingExtractor) -> str:
+    """The name of the shipped mean embeddings that suit an extractor. Quantising moves them too little to count."""
+    whisper = bool(extractor.head_languages())
+    graph = _MERGING.get(extractor.variant, "") if whisper else f"-{extractor.depth}"
+    return f"{extractor.revision[-12:]}{graph}.safetensors"
 
 
 def _embeddings(head_languages: int, sequences: list[Floats]) -> Embedding:
@@ -59,7 +63,7 @@ def _summed_head_probabilities(head_languages: int, sequences: list[Floats]) -> 
 
 
 class _EncoderScorer:
-    def __init__(self, system: "EncoderSystem", arrays: Arrays) -> None:
+    def __init__(self, system: EncoderSystem, arrays: Arrays) -> None:
         self._system, self._parameters = system, Parameters(arrays)
 
     def evidence(self, rows: Floats) -> Floats:
@@ -87,7 +91,7 @@ class _EncoderScorer:
 
 class EncoderSystem(System):
     type: Literal["encoder"]
-    features: EmbeddingStream = Field(default_factory=EmbeddingStream)
+    features: EmbeddingExtractor = Field(default_factory=EmbeddingExtractor)
     scores: tuple[ScoreName, ...] = Field(get_args(ScoreName), min_length=1)
     rejection_features: tuple[RejectionFeatureName, ...] = get_args(RejectionFeatureName)
     scoring: Literal[1, 2] = 2
@@ -101,11 +105,11 @@ class EncoderSystem(System):
     """Languages to leave out of them, such as those that a test uses as unknown ones."""
 
     @property
-    def stream(self) -> FeatureStream:
+    def extractor(self) -> FeatureExtractor:
         return self.features
 
     def fit(self, data: TrainingData) -> Arrays:
-        count, sums, squares = data.total(functools.partial(_moments, self._head_size), self.stream)
+        count, sums, squares = data.total(functools.partial(_moments, self._head_size), self.extractor)
         centre, scale = sums / count, np.sqrt(np.maximum(squares / count - (sums / count) ** 2, _LEAST_VARIANCE))
         standardiser: Arrays = {"centre": centre.astype(np.float32), "scale": scale.astype(np.float32)}
         # Speakers are counted in the whole corpus: in a fold, a missing one would give away who is being tested.
@@ -161,13 +165,13 @@ class EncoderSystem(System):
     def _head_totals(self, data: TrainingData) -> Floats:
         """(languages, head languages): the head's probabilities, summed over each language's examples."""
         totals = np.zeros((len(data.languages), self._head_size))
-        for shard, summed in data.map(functools.partial(_summed_head_probabilities, self._head_size), self.stream):
+        for shard, summed in data.map(functools.partial(_summed_head_probabilities, self._head_size), self.extractor):
             totals[shard.language] += summed
         return totals
 
     def _classes(self, standardiser: Arrays, data: TrainingData) -> Classes:
         centre, scale = standardiser["centre"], standardiser["scale"]
-        found = data.map(functools.partial(_embeddings, self._head_size), self.stream)
+        found = data.map(functools.partial(_embeddings, self._head_size), self.extractor)
         blocks = ((shard.language, (embeddings.vector - centre) / scale) for shard, embeddings in found)
         return Classes.gather(blocks, data.counts(), len(centre))
 

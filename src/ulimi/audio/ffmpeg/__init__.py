@@ -1,0 +1,1 @@
+"""Files as FFmpeg sees them: formats, containers, packets, lengths and timestamps."""

@@ -1,0 +1,1 @@
+"""Simulated lines, rooms and microphones, for training and for tests."""

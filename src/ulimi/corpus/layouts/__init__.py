@@ -1,0 +1,1 @@
+"""A reader for each layout that a corpus may have, and the writer of subsets."""

@@ -1,0 +1,263 @@
+"""Corpora that are one list of clips: a table, one of Common Voice's lists, or a JSON manifest such as NeMo's."""
+
+import functools
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ulimi.audio.decode import open_audio
+from ulimi.audio.parquet import shard_row
+from ulimi.common.errors import AudioError, CorpusError
+from ulimi.common.languages import identity, tidy
+from ulimi.common.wording import counted, listed
+from ulimi.corpus.clip import Clip, Corpus, HeldAudio
+from ulimi.corpus.origins import Listing, ListLayout, Origin
+from ulimi.corpus.splits import split_named
+from ulimi.corpus.tables.columns import COLUMNS, required_columns, unused_columns
+from ulimi.corpus.tables.text import (
+    NoHeaderError,
+    Row,
+    Table,
+    cell_text,
+    find_column,
+    heading_key,
+    is_missing,
+    read_table,
+    read_text,
+)
+from ulimi.corpus.tables.times import TimeColumns
+
+SPONTANEOUS_PREFIX = "ss-corpus-"
+"""Common Voice Spontaneous Speech names its list ss-corpus-<locale>.tsv."""
+_VERDICTS = ("match", "mismatch", "unsure", "no_speech", "error")
+_PATHS_TRIED = 100
+_CHANNEL = re.compile(r"([0-9]{1,3})([.,]0+)?")
+_SAMPLE_RATE = re.compile(r"([1-9][0-9]{3,5})([.,]0+)?")
+
+
+def locate(name: str, folders: Sequence[Path]) -> Path:
+    """The file that `name` means: the first that exists in `folders`, whichever system wrote the list."""
+    plain = name.replace("\\", "/")
+    spellings = dict.fromkeys([name, plain, *(unicodedata.normalize(form, plain) for form in ("NFC", "NFD"))])
+    paths = (folder / spelling for folder in folders for spelling in spellings)
+    return next(filter(_exists, paths), folders[0] / plain)
+
+
+def _exists(path: Path) -> bool:
+    place = shard_row(path)
+    return os.path.exists(place.shard if place else path)  # noqa: PTH110 - unlike Path.exists, it raises for no path
+
+
+def parse_speaker(text: str) -> str | None:
+    return None if is_missing(tidy(text)) else tidy(text)
+
+
+def parse_channel(text: str, where: str) -> int | None:
+    """A channel's number from 0; None for every channel, which Kaldi writes as -1."""
+    if is_missing(text) or text == "-1":
+        return None
+    if not (channel := _CHANNEL.fullmatch(text)):
+        raise CorpusError(f"{where}: {text!r:.60} is not a channel. Give 0 for left and 1 for right")
+    return int(channel[1])
+
+
+class OwnAudio(NamedTuple):
+    """The audio of a row that holds it and does not name a file: the fields of a `Clip`."""
+
+    path: Path
+    held: HeldAudio | None = None
+
+
+class ClipReader:
+    """Turns the rows of one table into clips.
+
+    Paths are relative to one of `folders`. `locale` is the language of rows that give none. `own_audio` has an entry
+    for each row, or none. With `every_row`, no row is left out, and one with no label gets an empty one.
+    """
+
+    def __init__(
+        self,
+        layout: ListLayout,
+        table: Table,
+        folders: Sequence[Path],
+        times: TimeColumns,
+        *,
+        locale: str = "",
+        own_audio: Sequence[OwnAudio] = (),
+        every_row: bool = False,
+    ) -> None:
+        self._table, self._times, self._locale = table, times, locale
+        self._own_audio, self._every_row = own_audio, every_row
+        self._columns = {name: find_column(table.header, spellings) for name, spellings in COLUMNS.items()}
+        is_grouped = any(heading_key(table.header[position]) == "group" for position in self._columns["language"])
+        self._is_answers = bool(self._columns["status"]) or is_grouped
+        if not self._is_answers and not self._columns["verdict"]:
+            self._columns["track"] = []
+        # `identify` and `group` echo paths as they were typed, so their tables may be relative to the working folder.
+        self._folders = [*folders, Path()] if self._is_answers else folders
+        self._file_rates: dict[Path, int] = {}
+        path_column = None if own_audio else next(iter(self._columns["resolved_path"] or self._columns["path"]), None)
+        self._listing = Listing(layout, table.path, tuple(table.header), table.separator, path_column)
+
+    def read(self) -> Corpus:
+        reasons = {row.line: self._reason_to_leave_out(row) for row in self._table.rows}
+        rows = [row for row in self._table.rows if not reasons[row.line]]
+        corpus = Corpus([self._clip(row) for row in rows])
+        for reason, count in Counter(filter(None, reasons.values())).items():
+            corpus.notes.append(f"{self._table.path}: left out {counted(count, 'row')} {reason}")
+        used = self._times.positions.union(*self._columns.values())
+        if self._listing.layout == "common_voice":  # its duration is the whole file's, and needs no note
+            used.update(find_column(self._table.header, ["duration_ms"]))
+        if not self._every_row and (unused := unused_columns(self._table, used)):
+            self._refuse_unread_times(rows, corpus.clips, unused)
+            corpus.notes.append(f"{self._table.path}: {self._not_used(unused)}")
+        return corpus
+
+    def _reason_to_leave_out(self, row: Row) -> str | None:
+        """For the rows of Ulimi's own tables that give no label to trust."""
+        language, verdict = self._cell(row, "language"), self._cell(row, "verdict").casefold()
+        if self._every_row:
+            return None
+        if not language and (self._is_answers or verdict in _VERDICTS):
+            return "with no language"
+        if verdict in ("no_speech", "error"):
+            return "in which `check` found no speech, or could not read the file"
+        if verdict == "mismatch" and not self._is_corrected(row, language):
+            return "whose verdict is mismatch. To use one, correct its language or change its verdict to match"
+        return None
+
+    def _is_corrected(self, row: Row, language: str) -> bool:
+        """Whether a checked row's language is no longer the one that was checked."""
+        if expected := self._cell(row, "expected"):
+            return identity(language) != identity(expected)
+        return identity(language) == identity(self._cell(row, "heard"))
+
+    def _cell(self, row: Row, name: str) -> str:
+        return self._table.cell(row, self._columns[name], name)
+
+    def _not_used(self, positions: Sequence[int]) -> str:
+        names = listed([f"{self._table.header[position]!r:.60}" for position in positions])
+        return f"the columns {names} are not used" if len(positions) > 1 else f"the column {names} is not used"
+
+    def _clip(self, row: Row) -> Clip:
+        where, language = self._table.where(row), tidy(self._cell(row, "language")) or self._locale
+        path, held = self._own_audio[row.line] if self._own_audio else OwnAudio(self._file(row))
+        if not (language or self._every_row):
+            raise CorpusError(f"{where} has no language. Fill it in or delete the row")
+        start, end = 0.0, None
+        if not (self._cell(row, "resolved_path") and shard_row(path)):  # such times say where its audio was cut from
+            start, end = self._times.span(row, functools.partial(self._sample_rate, row, path))
+        source = self._cell(row, "source")
+        call, collection = (source, "") if self._columns["source_start"] else ("", source)
+        return Clip(
+            path,
+            language,
+            speaker=parse_speaker(self._cell(row, "speaker")),
+            channel=parse_channel(self._cell(row, "channel"), where),
+            start=start,
+            end=end,
+            call=call or None,
+            source=tidy(self._cell(row, "collection") or collection) or None,
+            split=split_named(self._cell(row, "split")),
+            track=int(track[1]) if (track := _CHANNEL.fullmatch(self._cell(row, "track"))) else None,
+            held=held,
+            origin=Origin(self._listing, row.line, tuple(row.cells)),
+        )
+
+    def _file(self, row: Row) -> Path:
+        if not (name := self._cell(row, "resolved_path") or self._cell(row, "path")):
+            raise CorpusError(f"{self._table.where(row)} has no path. Fill it in or delete the row")
+        return locate(name, self._folders)
+
+    def _sample_rate(self, row: Row, path: Path) -> int:
+        """In Hz: the row's own or, without one, its file's."""
+        where = self._table.where(row)
+        if not is_missing(stated := self._cell(row, "sample_rate")):
+            if not (rate := _SAMPLE_RATE.fullmatch(stated)):
+                raise CorpusError(f"{where}: {stated!r:.60} is not a sample rate. Give it in Hz, such as 16000")
+            return int(rate[1])
+        if path not in self._file_rates:
+            try:
+                with open_audio(path) as audio:
+                    self._file_rates[path] = audio.rate
+            except AudioError as error:
+                raise CorpusError(f"{where}: times in samples need the file's rate. {error}") from error
+        return self._file_rates[path]
+
+    def _refuse_unread_times(self, rows: Sequence[Row], clips: Sequence[Clip], unused: Sequence[int]) -> None:
+        """Rows that give the same audio two languages, and differ in a number that was not read, mean parts of it."""
+        first_rows: dict[object, tuple[Row, Clip]] = {}
+        for row, clip in zip(rows, clips, strict=True):
+            first_row, first_clip = first_rows.setdefault(clip.extent, (row, clip))
+            if clip.language == first_clip.language or identity(clip.language) == identity(first_clip.language):
+                continue
+            differing = [position for position in unused if row.cells[position] != first_row.cells[position]]
+            if numeric := [position for position in differing if row.cells[position][:1].isdigit()]:
+                raise CorpusError(
+                    f"{self._table.where(row)} gives the audio of line {first_row.line} a second language, and "
+                    f"{self._not_used(numeric)}. Name the columns that divide a file start, end or channel"
+                )
+
+
+def audio_folders(path: Path) -> tuple[list[Path], str]:
+    """The folders that a table's paths may be relative to, and its locale if it lies where Common Voice's lists do."""
+    if path.name.startswith(SPONTANEOUS_PREFIX):
+        return [path.parent / "audios", path.parent], path.stem.removeprefix(SPONTANEOUS_PREFIX)
+    if (path.parent / "clips").is_dir() and path.suffix == ".tsv":
+        return [path.parent, path.parent / "clips"], path.resolve().parent.name
+    return [path.parent], ""
+
+
+def read_clip_table(path: Path, *, every_row: bool = False) -> Corpus:
+    """A CSV or TSV list. Common Voice keeps the audio in a folder beside it, and may give no language column."""
+    folders, locale = audio_folders(path)
+    first_line = read_text(path).partition("\n")[0] if locale else ""
+    if "client_id" in first_line and "verdict" not in first_line:
+        table = read_table(path, required_columns(language=False), quoted='"' in first_line)
+        times = TimeColumns(table)
+        return ClipReader("common_voice", table, folders, times, locale=tidy(locale), every_row=every_row).read()
+    try:
+        table = _read_headed_table(path, every_row=every_row)
+    except NoHeaderError:
+        if not every_row or not (table := _read_bare_paths(path, folders := [*folders, Path()])).rows:
+            raise
+    return ClipReader("table", table, folders, TimeColumns(table), every_row=every_row).read()
+
+
+def _read_headed_table(path: Path, *, every_row: bool) -> Table:
+    try:
+        return read_table(path, required_columns())
+    except NoHeaderError:
+        if not every_row:
+            raise
+        return read_table(path, required_columns(language=False))
+
+
+def _read_bare_paths(path: Path, folders: Sequence[Path]) -> Table:
+    """A list with a path on each line and no header, as `find` writes. It has no rows unless some of them exist."""
+    lines = enumerate(read_text(path).split("\n"), 1)
+    rows = [Row(number, [name]) for number, line in lines if (name := line.strip("\ufeff \t"))]
+    is_list = any(_exists(locate(row.cells[0], folders)) for row in rows[:_PATHS_TRIED])
+    return Table(path, ["path"], rows if is_list else [], separator="")
+
+
+def read_manifest(path: Path, entries: Sequence[tuple[int, Mapping[str, Any]]], *, every_row: bool = False) -> Corpus:
+    """JSON Lines, whose keys are read as a table's headings are. Lines need not all have the same keys."""
+    rows_by_keys: dict[tuple[str, ...], list[Row]] = {}
+    for number, entry in entries:
+        cells = {key: cell_text(value) for key, value in entry.items() if value is not None}
+        rows_by_keys.setdefault(tuple(cells), []).append(Row(number, list(cells.values())))
+    parts = []
+    for keys, rows in rows_by_keys.items():
+        table = Table(path, list(keys), rows)
+        if not all(find_column(keys, spellings) for spellings in required_columns(language=not every_row).values()):
+            raise CorpusError(f"{table.where(rows[0])} is not a JSON object with audio_filepath and label. Correct it")
+        times = TimeColumns(table, lone_duration=True)
+        parts.append(ClipReader("manifest", table, [path.parent, Path()], times, every_row=every_row).read())
+    corpus = Corpus.join(parts)
+    return replace(corpus, clips=sorted(corpus.clips, key=lambda clip: clip.origin.number if clip.origin else 0))

@@ -1,0 +1,1 @@
+"""Tables as people save them: their text, their columns and their times."""

@@ -1,0 +1,73 @@
+"""What the columns of a corpus list mean, and which of the others a user should be told about."""
+
+import re
+from collections.abc import Collection
+
+from ulimi.corpus.tables.text import Spellings, Table, heading_key
+
+COLUMNS: dict[str, Spellings] = {
+    "path": [
+        "path",
+        "file file_name audio file_path audio_path audio_filepath",
+        "audio_file audio_filename wav wav_path wav_file wav_filename wav_filepath relative_path sound_file",
+        "recording clip",
+    ],
+    "language": [
+        "language lang",
+        "language_code lang_code",
+        "label locale",
+        "language_name language_label source_lang",
+        "language_id lang_id",
+        "group",  # as `group` writes it
+    ],
+    "speaker": [
+        "speaker speaker_id spk",
+        "client_id",
+        "spk_id spkr spkr_id speaker_code speaker_label speaker_no speaker_number talker talker_id",
+        "speaker_name spk_name talker_name",
+        "participant participant_id reader reader_id voice voice_id",
+    ],
+    "channel": ["channel", "channel_id channel_index channel_no channel_number channel_selector chan ch"],
+    "split": ["split", "set subset partition"],
+    "sample_rate": ["sample_rate sampling_rate", "sr"],
+    "collection": ["corpus", "dataset"],
+    "source": ["source"],  # a collection or, in a list that `prepare` wrote, the recording that was cut
+    "source_start": ["source_start"],  # marks a list that `prepare` wrote
+    "status": ["status"],  # marks a list that `identify`, `segment` or `group` wrote
+    "track": ["track"],  # read only in such a list, since elsewhere it is more often a song's number
+    # In a list that `check` wrote. It adds the prefix where the list had a column of that name.
+    "resolved_path": ["resolved_path"],
+    "verdict": ["ulimi_verdict", "verdict"],
+    "expected": ["ulimi_expected", "expected"],
+    "heard": ["ulimi_heard", "heard"],
+}
+"""The time columns are in `times`."""
+
+_DESCRIPTIVE = re.compile(
+    # Written by Ulimi
+    "name|probability|unknownprobability|(speech)?seconds|top|message|sourceend|sourcechannel|sourcetrack"
+    "|(ulimi)?(score|remark)|ulimi.*|nearest|similarity|mapx|mapy"
+    # Row numbers and identifiers
+    "|(row|utt|utterance|audio|clip|segment|sample|file)?(id|idx|index|no)|unnamed[0-9]*|key"
+    # What is said
+    "|.*(sentence|text|transcript|translation|prompt|words|tokens).*"
+    # Remarks, and facts about the speaker or the file
+    "|notes?|comments?|remarks?|description|title|url|licen[cs]e|(recording)?date|age|gender|sex|accents?|variant"
+    "|segment|.*votes|charpersec|qualitytags|(num|n)?channels|(num|n)samples|format|codec|(wav)?(file)?size"
+)
+
+
+def required_columns(*, path: bool = True, language: bool = True) -> dict[str, Spellings]:
+    return {name: COLUMNS[name] for name, wanted in (("path", path), ("language", language)) if wanted}
+
+
+def unused_columns(table: Table, used: Collection[int]) -> list[int]:
+    """The positions of the columns that hold something, are not `used`, and are not known to be mere description."""
+    return [
+        position
+        for position, key in enumerate(map(heading_key, table.header))
+        if key
+        and position not in used
+        and not _DESCRIPTIVE.fullmatch(key)
+        and any(row.cells[position] for row in table.rows)
+    ]

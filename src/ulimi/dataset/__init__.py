@@ -1,0 +1,1 @@
+"""Training examples drawn from a corpus, with their cached features, in shards."""

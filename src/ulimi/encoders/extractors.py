@@ -1,0 +1,73 @@
+"""The features from pretrained encoders that a recipe can name."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+
+from ulimi.audio.resample import WIDE_RATE
+from ulimi.common.arrays import Floats, Mask
+from ulimi.encoders import store
+from ulimi.encoders.base import Embedding, Encoder, GraphSettings, Variant
+from ulimi.features import dynamics
+from ulimi.features.extractors import FeatureExtractor, at_standard_level, spoken_rows
+
+
+class EncoderExtractor(FeatureExtractor):
+    """What the extractors from a pretrained encoder share."""
+
+    encoder: str = Field("openai/whisper-base", min_length=1)
+    """A hub name, or a folder."""
+    revision: str = ""
+    """Training fills this in."""
+    variant: Variant = "int8"
+    depth: int = Field(0, ge=0, le=100)
+    """How many layers of w2v-BERT to run; 0 is all. Whisper always runs whole, since its head needs every layer."""
+
+    def pinned(self) -> Self:
+        """With the revision written down and the graph fetched, so that no download interrupts the long work."""
+        name = str(Path(self.encoder).resolve()) if Path(self.encoder).is_dir() else self.encoder
+        pinned = self.model_copy(update={"encoder": name, "revision": self.revision or store.find_revision(name)})
+        pinned.fetch()
+        return pinned
+
+    @property
+    def _graph(self) -> tuple[str, str, GraphSettings]:
+        return self.encoder, self.revision, GraphSettings(self.variant, self.depth)
+
+    def fetch(self) -> None:
+        store.fetch_graph(*self._graph)
+
+    def open(self, device: str = "cpu") -> Encoder:
+        return store.open_encoder(*self._graph, device)
+
+    def head_languages(self) -> Sequence[str]:
+        return store.head_languages(*self._graph)
+
+
+class EmbeddingExtractor(EncoderExtractor):
+    """One row for a window: a packed `Embedding`."""
+
+    def extract(self, samples: Floats, speech: Mask, device: str = "cpu") -> Floats:
+        vector, head_logs = self.open(device).embed(at_standard_level(samples, WIDE_RATE))
+        return Embedding(vector, head_logs, np.array(speech.sum(), np.float32)).pack()[None]
+
+
+class FrameExtractor(EncoderExtractor):
+    """The encoder's frames of speech, normalised over the window and shortened by a fixed random projection."""
+
+    dimensions: int = Field(128, ge=8, le=512)
+
+    def extract(self, samples: Floats, speech: Mask, device: str = "cpu") -> Floats:
+        frames = self.open(device).frames(at_standard_level(samples, WIDE_RATE))
+        frames = frames[spoken_rows(speech, len(frames))]
+        return dynamics.normalise(frames, frames) @ _projection(frames.shape[1], self.dimensions)
+
+
+@functools.cache
+def _projection(width: int, dimensions: int) -> Floats:
+    # RandomState, since NumPy promises that its numbers never change, and saved models depend on them.
+    return np.random.RandomState(0).choice([-1, 1], (width, dimensions)).astype(np.float32) * np.float32(width**-0.5)

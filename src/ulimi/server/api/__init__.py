@@ -1,0 +1,1 @@
+"""The HTTP API: its routes, their guard and parameters, and its reference."""

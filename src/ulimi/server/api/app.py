@@ -1,0 +1,152 @@
+"""The routes. Their docstrings are the text of /docs."""
+
+import functools
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, PlainTextResponse, Response
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+import ulimi
+from ulimi.audio.sources import Upload
+from ulimi.common.errors import UlimiError
+from ulimi.inference.files import identify_channels, main_side
+from ulimi.inference.recognizer import Recognizer
+from ulimi.inference.results import Result, Segment
+from ulimi.inference.timeline import segment
+from ulimi.server.api import schemas
+from ulimi.server.api.errors import error_response, status_of
+from ulimi.server.api.guard import Guard
+from ulimi.server.api.parameters import CandidateParameters, UploadParameters
+from ulimi.server.api.reference import operation, render_reference
+from ulimi.server.api.uploads import Uploads
+from ulimi.server.calls.call import canonical_id
+from ulimi.server.logs import RequestLog, verdict_fields
+from ulimi.server.protocols import DIALECTS
+from ulimi.server.protocols.websocket import serve_call
+from ulimi.server.service import Service
+
+_STATIC = Path(__file__).parents[1] / "static"
+_PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
+_UPLOAD_ERRORS = (400, 401, 403, 408, 413, 422, 503)
+
+
+def create_app(service: Service, uploads: Uploads) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from a CDN.
+    app = FastAPI(title="Ulimi", version=ulimi.__version__, docs_url=None, redoc_url=None, redirect_slashes=False)
+    app.add_middleware(Guard, config=service.config)
+    app.add_middleware(RequestLog)
+    for kind in (UlimiError, HTTPException, ClientDisconnect):
+        app.add_exception_handler(kind, _respond_with_error)
+    for router in (_upload_routes(service, uploads), _lookup_routes(service), _operator_routes(service)):
+        app.include_router(router)
+    for path, dialect in DIALECTS.items():
+        app.router.add_websocket_route(path, functools.partial(serve_call, service, dialect))
+    app.mount("/static", StaticFiles(directory=_STATIC))
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(_STATIC / "index.html", headers=_PAGE_HEADERS)
+
+    @app.get("/docs", include_in_schema=False)
+    async def reference() -> Response:
+        return HTMLResponse(render_reference(app.openapi(), service), headers=_PAGE_HEADERS)
+
+    return app
+
+
+async def _respond_with_error(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return error_response(error.status_code, error.detail)
+    if isinstance(error, ClientDisconnect):
+        return error_response(400, "the upload was cut off. Send it again")
+    return error_response(status_of(error), str(error))
+
+
+def _identify(recognizer: Recognizer, upload: Upload, max_seconds: float, asked: UploadParameters) -> list[Result]:
+    return identify_channels(recognizer, upload, None, max_seconds, asked.track, asked.listen)
+
+
+def _segment(recognizer: Recognizer, upload: Upload, max_seconds: float, asked: UploadParameters) -> list[Segment]:
+    return segment(
+        recognizer, upload, None, max_seconds, asked.track, jobs=1
+    )  # on the upload's own thread, below calls
+
+
+def _upload_routes(service: Service, uploads: Uploads) -> APIRouter:
+    router = APIRouter()
+
+    @router.post("/v1/identify", **operation(schemas.Result, UploadParameters, _UPLOAD_ERRORS))
+    async def identify(request: Request) -> Response:
+        """The language of a recording. With several talkers or tracks, it is the one with the most speech."""
+        results, parameters, _ = await uploads.analyse(request, _identify)
+        body = parameters.result_body(main_side(results))
+        service.metrics.results.labels("upload", body["status"]).inc()
+        request.state.log.update(verdict_fields(body))
+        return JSONResponse(body)
+
+    @router.post("/v1/segment", **operation(list[schemas.Segment], UploadParameters, _UPLOAD_ERRORS))
+    async def timeline(request: Request) -> Response:
+        """Which language is spoken when, on each channel."""
+        segments, parameters, name = await uploads.analyse(request, _segment)
+        request.state.log.update(segments=len(segments))
+        if parameters.format == "json":
+            return JSONResponse([asdict(each) for each in segments])
+        lines = (each.rttm(Path(name).stem) if parameters.format == "rttm" else each.audacity() for each in segments)
+        return PlainTextResponse("".join(f"{line}\n" for line in lines))
+
+    return router
+
+
+def _lookup_routes(service: Service) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/v1/calls/{id}", **operation(schemas.Verdict, errors=(401, 404, 503)))
+    async def call(id: str, request: Request) -> Response:
+        """A live call's verdict so far, whichever protocol or process took the call."""
+        body = await service.store.load(canonical_id(id))
+        if body is None:
+            raise HTTPException(404, "no call has that id. Verdicts are kept for an hour")
+        request.state.log.update(verdict_fields(json.loads(body)))
+        return Response(body, media_type="application/json")
+
+    @router.get("/v1/languages", **operation(list[schemas.Language], CandidateParameters, (400, 401)))
+    def languages(request: Request) -> Response:
+        """The candidates: the server's --languages, or else all of the model's."""
+        parameters = CandidateParameters.parse(request.query_params.multi_items(), ignore_unknown=True)
+        recognizer = service.model.recognizer(**parameters.recognition_options(service))
+        pairs = zip(recognizer.labels, recognizer.names, strict=True)
+        return JSONResponse([{"language": label, "name": name} for label, name in pairs])
+
+    return router
+
+
+def _operator_routes(service: Service) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/healthz", **operation(schemas.Health))
+    async def health() -> Response:
+        """200 while the process is up. It needs no token, and takes any Host."""
+        return JSONResponse({"status": "ok"})
+
+    @router.get("/readyz", **operation(schemas.Health, errors=(503,)))
+    async def readiness() -> Response:
+        """200 once the model can answer; 503 while starting, draining or cut off from the store. It needs no token."""
+        service.check_ready()
+        try:
+            await service.store.load("")
+        except UlimiError:  # the cause names the store's address, and this route is public
+            raise HTTPException(503, "the verdict store does not answer. Check --store") from None
+        return JSONResponse({"status": "ok"})
+
+    @router.get("/metrics", response_class=PlainTextResponse, **operation(None, errors=(401,)))
+    def metrics() -> Response:
+        """For Prometheus: ulimi_results_total, ulimi_failures_total, ulimi_work_seconds and ulimi_open_streams."""
+        return Response(service.metrics.render(), media_type=CONTENT_TYPE_LATEST)
+
+    return router

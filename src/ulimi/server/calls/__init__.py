@@ -1,0 +1,1 @@
+"""Live calls, whatever their protocol, and where their verdicts go."""

@@ -1,0 +1,1 @@
+"""The server's processes: their ports, signals, shared state and draining."""

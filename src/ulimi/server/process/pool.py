@@ -1,0 +1,118 @@
+"""Several worker processes on the same ports."""
+
+import contextlib
+import logging
+import multiprocessing
+import os
+import signal
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Self
+
+from ulimi.common.errors import UlimiError
+from ulimi.model.model import Model
+from ulimi.server import metrics
+from ulimi.server.config import ServerConfig
+from ulimi.server.logs import log_event, logging_to_stderr
+from ulimi.server.process.state import SharedState
+from ulimi.server.process.worker import POLL_SECONDS, Listeners, run_worker
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class WorkerPool:
+    """A context manager, which on leaving drains the workers and waits for them.
+
+    They share a private, temporary folder for their metrics, and for their verdicts if no store is named.
+    """
+
+    def __init__(self, model: Model, config: ServerConfig, listeners: Listeners, state: SharedState) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="ulimi-serve-")
+        self._config = replace(config, store=config.store or str(Path(self._folder.name, "verdicts.sqlite")))
+        self._model, self._listeners, self._state = model, listeners, state
+        self._processes: dict[int, BaseProcess] = {}
+
+    def __enter__(self) -> Self:
+        os.environ[metrics.FOLDER_VARIABLE] = self._folder.name
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._state.drain(self._config.drain_seconds)
+        if self._listeners.audiosocket:
+            self._listeners.audiosocket.close()
+        while len(self._find_dead()) < len(self._processes) and not self._state.must_exit:
+            time.sleep(POLL_SECONDS)
+        for process in self._processes.values():
+            process.kill()
+            process.join()
+        del os.environ[metrics.FOLDER_VARIABLE]
+        self._folder.cleanup()
+
+    def start(self, indexes: Sequence[int]) -> None:
+        """Start these workers, and wait until they are ready or a drain begins. Raises what stopped one of them."""
+        context = multiprocessing.get_context("spawn")  # a forked child would inherit threads that no longer run
+        reports = []
+        for index in indexes:
+            report, childs_end = context.Pipe(duplex=False)
+            arguments = (self._model, self._config, self._listeners, self._state, index, childs_end)
+            with childs_end:
+                process = context.Process(target=_work, args=arguments)
+                process.start()
+            self._processes[index] = process
+            reports.append(report)
+        try:
+            for report in reports:
+                self._wait_for(report)
+        except BaseException:
+            for index in indexes:
+                self._processes[index].kill()
+            raise
+
+    def keep_running(self) -> None:
+        """Replace any worker that dies, until a drain begins."""
+        while not self._state.draining:
+            for index in self._find_dead():
+                log_event("worker_died", logging.ERROR, worker=index, code=self._processes[index].exitcode)
+                self.start([index])
+            time.sleep(POLL_SECONDS)
+
+    def _wait_for(self, report: Connection) -> None:
+        while not report.poll(POLL_SECONDS):
+            if self._state.draining:
+                return
+        try:
+            error = report.recv()
+        except EOFError:
+            error = UlimiError("a worker ended as it started, perhaps for lack of memory. Try fewer --workers")
+        if error:
+            raise error
+
+    def _find_dead(self) -> list[int]:
+        """Their indexes. Their calls no longer count as open."""
+        dead = [index for index, process in self._processes.items() if not process.is_alive()]
+        for index in dead:
+            self._state.set_open_calls(index, 0)
+        return dead
+
+
+def _work(
+    model: Model, config: ServerConfig, listeners: Listeners, state: SharedState, index: int, report: Connection
+) -> None:
+    """A worker process's main function. It reports None once it is ready, or else the error that stopped it."""
+    for number in STOP_SIGNALS:  # they are the supervisor's to act on, even when the whole group gets them
+        signal.signal(number, signal.SIG_IGN)
+
+    def send(outcome: UlimiError | None) -> None:
+        with contextlib.suppress(BrokenPipeError):  # the supervisor no longer waits
+            report.send(outcome)
+
+    with logging_to_stderr(config.log_format):
+        try:
+            run_worker(model, config, listeners, state, index, lambda: send(None))
+        except UlimiError as error:
+            send(error)
