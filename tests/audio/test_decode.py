@@ -113,3 +113,8 @@ def test_a_file_that_is_not_open_for_binary_reading_is_refused(tmp_path):
         read_audio(writing)
     with pytest.raises(UsageError, match="not open for reading"):
         read_audio(writing)
+
+
+def test_a_folder_is_named_as_such(tmp_path):
+    with pytest.raises(AudioError, match="it is a folder, and one recording is wanted"):
+        read_audio(tmp_path)

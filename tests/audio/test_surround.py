@@ -6,8 +6,9 @@ import pytest
 from audio_helpers import RATE, TrackPlan, encode, pitch, tone, written
 from conftest import speech
 
-from ulimi.audio.channels import distinct_channels
+from ulimi.audio.channels import TalkerSplitter, distinct_channels, distinct_channels_in
 from ulimi.audio.decode import open_audio, read_audio
+from ulimi.audio.surround import Layout
 
 
 def talkers(content):
@@ -59,3 +60,52 @@ def test_speech_stays_in_one_channel_when_the_layout_changes(order):
     [channel] = talkers(content)
     for part in np.array_split(read_audio(io.BytesIO(content))[0][channel], 3):
         assert (pitch(part, RATE), part.std()) == (440, pytest.approx(signal.std(), rel=0.1))
+
+
+def meeting(channels, bleed, rate=RATE):
+    """Each microphone's talker speaks for 2 s in turn, and reaches the others with the gain `bleed`."""
+    turns = [speech(("en", "fr", "sw")[n % 3], rate=rate)[(1 + n // 3) * rate :][: 2 * rate] for n in range(channels)]
+    gains = np.where(np.eye(channels), 1, bleed).astype("f4")
+    return np.hstack([np.outer(gain, turn) for gain, turn in zip(gains, turns, strict=True)])
+
+
+@pytest.mark.parametrize(
+    ("channels", "bleed", "file_format"), [(5, 0, "FLAC"), (6, 0.2, "FLAC"), (8, 0.05, "FLAC"), (5, 0.1, "OGG")]
+)
+def test_five_or_more_microphones_are_all_heard(channels, bleed, file_format):
+    with open_audio(written(meeting(channels, bleed, 16000), 16000, file_format)) as audio:
+        assert audio.layout.dialogue
+        assert (distinct_channels(audio), audio.remarks) == (list(range(channels)), [])
+
+
+def film_with_music(dialogue):
+    rng = np.random.default_rng(0)
+    swell = np.repeat(rng.uniform(0.002, 0.05, 10), 3 * RATE // 10)
+    music = {name: (swell * rng.normal(size=3 * RATE)).astype("f4") for name in ("FL", "FR", "BL", "BR")}
+    return film("5.1", FC=dialogue, LFE=0.2 * tone(50, 3), **music)
+
+
+def test_what_is_left_out_of_a_film_is_said(voices):
+    with open_audio(encode("flac", "flac", film_with_music(voices[0]))) as audio:
+        assert distinct_channels(audio) == [2]
+        assert "dialogue in channel 2, so it leaves out channels 0, 1, 3, 4, 5" in audio.remarks[0]
+        audio.remarks = []
+        assert distinct_channels_in(audio, list(audio.blocks()), RATE) == [2]
+        assert len(audio.remarks) == 1
+
+
+def test_a_film_codec_is_believed():
+    with open_audio(encode("ac3", "ac3", TrackPlan({0: meeting(5, 0)}, "5.0"))) as audio:
+        assert distinct_channels(audio) == [2]
+        assert "channels 0, 1, 3, 4" in audio.remarks[0]
+
+
+def test_live_microphones_and_film_sound_are_told_apart(voices):
+    layout = Layout.of(av.AudioLayout("5.1"), "flac")
+    splitter = TalkerSplitter(16000, layout)
+    turns = np.split(splitter.feed(meeting(6, 0.05, 16000)), 6, axis=1)
+    assert ([turn.std(axis=1).argmax() for turn in turns], splitter.remarks) == (list(range(6)), [])
+    splitter = TalkerSplitter(RATE, layout)
+    signals = splitter.feed(film_with_music(voices[0]).parts[0])
+    assert np.flatnonzero(signals[:, RATE:].any(axis=1)).tolist() == [2]
+    assert "dialogue in channel 2" in splitter.remarks[0]

@@ -12,6 +12,7 @@ FRAME_SECONDS = 0.1
 ACTIVE_DB = 20.0  # a channel is active within this much of its own peak
 SWING_DB = 18.0  # two microphones on one talker keep a steadier balance than this
 SILENT_DB = 60.0  # below the loudest channel
+_INDEPENDENT_DB, _RARE_SHARE = 12.0, 0.1  # the usual spread of the balance between two talkers' microphones
 _EDGE_FRAMES = 3  # the most extreme frames are passed over, so that a click on one side is no talker
 _HISTORY_FRAMES = 600
 _ONSET_FRAMES = 10  # a delayed copy is quieter only as the sound begins
@@ -20,57 +21,123 @@ _CROSS_TALK_DB, _ECHO_FRAMES = 15.0, 2
 
 
 def distinct_channels(audio: Audio, start: float = 0.0, end: float | None = None) -> list[int]:
-    """One channel for each separate signal, in order. Of surround sound, only the dialogue counts.
+    """Return one channel for each separate signal, in order.
 
     Channels hold one signal when their balance stays put, whatever the gain, polarity or delay between them;
-    the loudest then stands for all. This reads the whole recording, since a call opens with the same ringback
-    on both sides.
+    the loudest then stands for all. Of surround sound only the dialogue counts, and `audio.remarks` then says so.
+    This reads the whole recording, since a call opens with the same ringback on both sides.
     """
     if audio.channels == 1:
         return [0]
-    return _distinct(_levels(audio.blocks(start, end), audio.rate), audio.layout)
+    return _choose(audio, _levels(audio.blocks(start, end), audio.rate))
+
+
+def distinct_channels_in(audio: Audio, excerpts: Iterable[Floats], rate: int) -> list[int]:
+    """Return the `distinct_channels` of a recording from excerpts (channels, samples) of it, if they can tell.
+
+    Where a channel holds only silence or an echo, its talker may speak somewhere else, so the whole is read.
+    """
+    if audio.channels == 1:
+        return [0]
+    levels = _levels(excerpts, rate)
+    return _choose(audio, levels) if _is_conclusive(levels, audio.layout) else distinct_channels(audio)
 
 
 def sampled_channels(excerpts: Iterable[Floats], rate: int, layout: Layout) -> list[int] | None:
-    """`distinct_channels` from excerpts (channels, samples) of a recording, or None if they cannot tell.
-
-    They cannot where a channel holds only silence or an echo, since its talker may speak somewhere else.
-    """
+    """Return the `distinct_channels` of excerpts (channels, samples), or None if they cannot tell."""
     if layout.channels == 1:
         return [0]
     levels = _levels(excerpts, rate)
+    return _distinct(levels, _candidates(levels, layout)) if _is_conclusive(levels, layout) else None
+
+
+def _is_conclusive(levels: Floats, layout: Layout) -> bool:
     if levels.shape[1] <= _EDGE_FRAMES:
-        return None
-    distinct = _distinct(levels, layout)
-    quiet = set(_echoes(levels)).intersection(layout.speech_channels(_peaks(levels)))
-    return distinct if quiet.issubset(distinct) else None
+        return False
+    candidates = _candidates(levels, layout)
+    return set(_echoes(levels)).intersection(candidates).issubset(_distinct(levels, candidates))
 
 
 def _levels(blocks: Iterable[Floats], rate: int) -> Floats:
     return np.concatenate([_frame_levels(block, round(FRAME_SECONDS * rate)) for block in blocks], axis=1)
 
 
-def _distinct(levels: Floats, layout: Layout) -> list[int]:
+def _choose(audio: Audio, levels: Floats) -> list[int]:
+    """Return the distinct channels for these levels (channels, frames), and note on `audio` what is left out."""
     if levels.shape[1] <= _EDGE_FRAMES:
         return [int(levels.sum(axis=1).argmax())]
+    candidates = _candidates(levels, audio.layout)
+    audio.remarks = _surround_remarks(levels, candidates)
+    return _distinct(levels, candidates)
+
+
+def _distinct(levels: Floats, candidates: list[int]) -> list[int]:
+    return _add_distinct([], [channel for channel in _audible(levels) if channel in candidates], levels)
+
+
+def _audible(levels: Floats) -> list[int]:
     peaks = _peaks(levels)
-    audible = [each for each in layout.speech_channels(peaks) if peaks[each] >= peaks.max() - SILENT_DB]
-    return _add_distinct([], audible, levels)
+    return [int(channel) for channel in np.flatnonzero(peaks >= peaks.max() - SILENT_DB)]
+
+
+def _candidates(levels: Floats, layout: Layout) -> list[int]:
+    """Return the channels that may hold a talker: all of them, or the dialogue of surround sound."""
+    if layout.dialogue and (layout.is_film or not _are_microphones(levels, layout)):
+        return layout.speech_channels(_peaks(levels))
+    return list(range(layout.channels))
+
+
+def _are_microphones(levels: Floats, layout: Layout) -> bool:
+    """Whether channels that are named as surround sound are really a microphone for each talker.
+
+    A film spreads its music and effects over pairs of loudspeakers, so that each rises and falls with another. A
+    talker's microphone does not. One such channel at the rear is not enough, since an effect may be placed there.
+    """
+    audible, peaks = _audible(levels), _peaks(levels)
+    if len(_add_distinct([], audible, levels)) == 1:  # one talker, whom the loudest channel holds best
+        return True
+
+    def is_independent(channel: int) -> bool:
+        pairs = ([channel, other] for other in audible if other != channel)
+        return channel in audible and all(_spread(levels[pair], peaks[pair]) > _INDEPENDENT_DB for pair in pairs)
+
+    return any(map(is_independent, layout.front)) or sum(map(is_independent, layout.rear)) > 1
+
+
+def _surround_remarks(levels: Floats, heard: list[int]) -> list[str]:
+    """Return a sentence on the channels with sound that are not among those `heard`, if there are any."""
+    left_out = [channel for channel in _audible(levels) if channel not in heard]
+    if not left_out:
+        return []
+    return [
+        f"this is taken for surround sound with its dialogue in {_named(heard)}, so it leaves out {_named(left_out)}; "
+        f"to hear a channel, save it as a file of its own"
+    ]
+
+
+def _named(channels: list[int]) -> str:
+    return f"channel{'s' if len(channels) > 1 else ''} {', '.join(map(str, channels))}"
 
 
 class TalkerSplitter:
-    """`distinct_channels` for live audio, where only the past is known. It makes a signal for each possible talker.
+    """Divides live audio, of which only the past is known, into a signal for each possible talker.
 
-    A signal is muted while it is only a copy or an echo of another. Surround sound gives one signal, its dialogue.
+    A signal is muted while it is only a copy or an echo of another. Film sound gives one signal, its dialogue.
     """
 
     def __init__(self, rate: int, layout: Layout) -> None:
         self._layout, self._size = layout, round(FRAME_SECONDS * rate)
         self._waiting = np.zeros((layout.channels, 0), np.float32)
         self._levels = np.zeros((layout.channels, 0), np.float32)
-        self.signals = 1 if layout.dialogue else layout.channels
+        self._heard = list(range(layout.channels))
+        self.signals = 1 if layout.is_film else layout.channels
         self.distinct = [0] if self.signals == 1 else []
         """The signals found to be separate so far. None is ever taken off."""
+
+    @property
+    def remarks(self) -> list[str]:
+        """Sentences for the user on the channels that are being left out."""
+        return _surround_remarks(self._levels, self._heard) if self._levels.size else []
 
     def feed(self, block: Floats) -> Floats:
         """Take (channels, samples), and return (signals, samples). Less than a frame may be held back."""
@@ -85,13 +152,15 @@ class TalkerSplitter:
     def _split(self, frame: Floats) -> Floats:
         levels = np.concatenate([self._levels[:, -_HISTORY_FRAMES:], _frame_levels(frame, self._size)], axis=1)
         self._levels, peaks = levels, _peaks(levels)
-        if self._layout.dialogue:
-            return frame[[max(self._layout.speech_channels(peaks), key=lambda channel: peaks[channel])]]
+        self._heard = heard = _candidates(levels, self._layout)
+        if self._layout.is_film:
+            return frame[[max(heard, key=lambda channel: peaks[channel])]]
         if len(self.distinct) < self.signals and peaks.max() > _AUDIBLE_DB:
-            self.distinct = sorted({*_add_distinct(self.distinct, list(range(self.signals)), levels), *_echoes(levels)})
+            quiet = set(_echoes(levels)).intersection(heard)
+            self.distinct = sorted({*_add_distinct(self.distinct, heard, levels), *quiet})
         recent = levels[:, -_ECHO_FRAMES:].max(axis=1)
-        is_own = np.isin(range(self.signals), self.distinct) & (recent > recent.max() - _CROSS_TALK_DB)
-        return frame * is_own[:, None]
+        is_talker = np.isin(range(self.signals), [channel for channel in heard if channel in self.distinct])
+        return frame * (is_talker & (recent > recent[heard].max() - _CROSS_TALK_DB))[:, None]
 
 
 def _echoes(levels: Floats) -> list[int]:
@@ -116,14 +185,26 @@ def _peaks(levels: Floats) -> Floats:
 def _add_distinct(kept: list[int], candidates: list[int], levels: Floats) -> list[int]:
     """`kept` and, loudest first, each candidate that is no copy of a channel already taken."""
     peaks, kept = _peaks(levels), kept.copy()
-    for channel in sorted(candidates, key=lambda channel: -peaks[channel]):
+    for channel in sorted(set(candidates) - set(kept), key=lambda channel: (-peaks[channel], channel)):
         if all(_swing(levels[[channel, other]], peaks[[channel, other]]) > SWING_DB for other in kept):
             kept.append(channel)
     return sorted(kept)
 
 
-def _swing(levels: Floats, peaks: Floats) -> float:
-    """How far the balance of two channels moves while either is active, in dB."""
+def _balance(levels: Floats, peaks: Floats) -> Floats:
+    """Return the differences in dB between two channels, sorted, over the frames in which either is active."""
     active = (levels > peaks[:, None] - ACTIVE_DB).any(axis=0)
-    balance = np.sort((levels[0] - levels[1])[active])
+    return np.sort((levels[0] - levels[1])[active])
+
+
+def _swing(levels: Floats, peaks: Floats) -> float:
+    """Return how far the balance of two channels moves at its extremes, in dB."""
+    balance = _balance(levels, peaks)
     return float(balance[-_EDGE_FRAMES] - balance[_EDGE_FRAMES - 1]) if len(balance) >= _EDGE_FRAMES else 0.0
+
+
+def _spread(levels: Floats, peaks: Floats) -> float:
+    """Return how far the balance of two channels usually moves, in dB: a rare panned effect does not count."""
+    balance = _balance(levels, peaks)
+    rare = int(_RARE_SHARE * len(balance))
+    return float(balance[-1 - rare] - balance[rare])

@@ -15,7 +15,7 @@ from ulimi.audio.ffmpeg.containers import check_track, choose_tracks
 from ulimi.audio.ffmpeg.demux import MediaFile
 from ulimi.audio.readers import ArrayReader, FileReader, Reader
 from ulimi.audio.samples import as_float, check_channels, check_rate
-from ulimi.audio.sources import Source, source_name, unwrap
+from ulimi.audio.sources import Source, source_name, unwrap, why_unreadable
 from ulimi.common.arrays import Floats
 from ulimi.common.errors import AudioError, TooLongError, UsageError
 
@@ -34,9 +34,11 @@ class Audio:
         self.layout, self.channels = reader.layout, reader.layout.channels
         self.track_count = reader.track_count
         self.track = reader.track if reader.track_count > 1 else None
-        """From 0. None where the file has only one."""
+        """The number of the track, from 0, or None where the file has only one."""
         self.seconds_read = 0.0
-        """By the latest call of `blocks`."""
+        """How much audio the latest call of `blocks` has given."""
+        self.remarks: list[str] = []
+        """Sentences for the user on what was left out of the recording. Choosing its channels fills them in."""
 
     @property
     def cut_short(self) -> bool:
@@ -109,7 +111,11 @@ def open_tracks(
                 def open_reader(number: int | str) -> Reader:
                     return stack.enter_context(closing(FileReader(media, number, fill_gaps=fill_gaps)))
 
-                readers = [open_reader(0 if track == "all" else track)]
+                try:
+                    readers = [open_reader(0 if track == "all" else track)]
+                except AudioError:
+                    media.check_whole()
+                    raise
                 if track == "all":
                     readers += map(open_reader, range(1, readers[0].track_count))
             yield [Audio(reader, max_seconds) for reader in readers]
@@ -137,7 +143,7 @@ def _seekable(source: str | os.PathLike[str] | IO[bytes], stack: ExitStack) -> I
         if not source.read(1):
             raise AudioError("the file is empty. Record or copy it again")
     except OSError as error:
-        raise AudioError(f"cannot read it ({error.strerror or error}). Check the path") from error
+        raise AudioError(why_unreadable(error)) from error
     return source
 
 

@@ -15,6 +15,7 @@ from ulimi.audio.ffmpeg.demux import ByteRange
 from ulimi.audio.ffmpeg.formats import HEADER_BYTES, HEADERLESS, MATROSKA, RawFormat, has_header
 from ulimi.audio.ffmpeg.headers import read_wav_header
 from ulimi.audio.ffmpeg.ogg import OGG_PAGE, number_links
+from ulimi.audio.ffmpeg.pieces import PIECE_BYTES, check_whole
 from ulimi.audio.ffmpeg.timestamps import TrackClock
 from ulimi.audio.resample import PHONE_RATE
 from ulimi.audio.samples import as_float, check_channels, check_rate
@@ -72,6 +73,7 @@ class PipeDecoder:
         if self._raw:
             check_rate(self._raw.rate)
             check_channels(self._raw.channels)
+        self._first_bytes = self._opening  # kept to explain a failure
         self._builders: dict[int, BlockBuilder] = {}
         self.tracks: list[int] = []
         """The chosen ones. Known from the first block on, like `track_count`."""
@@ -86,8 +88,19 @@ class PipeDecoder:
                         yield LiveBlock(track, as_float(samples), builder.rate, builder.layout)
         except av.FFmpegError as error:
             if not self._builders and not self._raw:
+                check_whole(self._first_bytes)
                 raise self._unreadable() from error
             # Otherwise the sender broke off in the middle of something, which ends the stream like any hang-up.
+        except AudioError:
+            if not self._builders:
+                check_whole(self._first_bytes)
+            raise
+
+    def _read(self) -> bytes:
+        chunk = self._pipe.read1(_READ_BYTES)
+        if len(self._first_bytes) < PIECE_BYTES:
+            self._first_bytes += chunk
+        return chunk
 
     def _unreadable(self) -> AudioError:
         if has_header(self._opening):
@@ -99,7 +112,7 @@ class PipeDecoder:
         if self._pipe.seekable() and has_header(self._opening) and not self._opening.startswith(OGG_PAGE):
             yield ByteRange(self._pipe, 0, self._pipe.seek(0, io.SEEK_END))  # a format may keep its index at the end
             return
-        chunks = itertools.chain([self._opening], iter(lambda: self._pipe.read1(_READ_BYTES), b""))
+        chunks = itertools.chain([self._opening], iter(self._read, b""))
         if self._opening.startswith(OGG_PAGE):
             for _, pieces in itertools.groupby(number_links(chunks), itemgetter(0)):
                 yield _ChunkFile(piece for _, piece in pieces)

@@ -57,6 +57,14 @@ def source_name(source: Source) -> str | None:
     return os.fspath(name) if isinstance(name, str | os.PathLike) else None
 
 
+def why_unreadable(error: OSError) -> str:
+    """The cause and the remedy, for a recording that the system could not open or read."""
+    # Windows denies permission to open a folder, so the kind of error does not tell.
+    if isinstance(error.filename, str | os.PathLike) and os.path.isdir(error.filename):  # noqa: PTH112 - never raises
+        return "it is a folder, and one recording is wanted. Give a file that is in it"
+    return f"cannot read it ({error.strerror or error}). Check the path"
+
+
 def unwrap(source: Source, rate: int | None, folder: Path = Path()) -> Unwrapped:
     """The audio inside `source`. A cell that holds only a path is relative to `folder`."""
     suffix = Path(source_name(source) or "").suffix.lower()

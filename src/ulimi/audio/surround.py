@@ -15,17 +15,26 @@ _ANTIPHASE_CORRELATION = -0.5
 
 @dataclass(frozen=True)
 class Layout:
+    """How many channels a track has, and what its header says of their loudspeakers."""
+
     channels: int
     dialogue: tuple[tuple[int, ...], ...] = ()
-    """For surround sound, the channels where speech may lie, best first: the centre, then the front pair."""
+    """If the channels are named as surround sound, where speech may lie, best first: the centre, the front pair."""
+    is_film: bool = False
+    """Whether the codec is made for film sound. In any other, the names may be a default that means nothing."""
+    front: tuple[int, ...] = ()
+    rear: tuple[int, ...] = ()
+    """The channels that are neither at the front nor the subwoofer."""
 
     @classmethod
     def of(cls, layout: av.AudioLayout, codec: str) -> "Layout":
         names = [channel.name for channel in layout.channels]
         if "FL" not in names or len(names) < (3 if codec in _FILM_CODECS else _MIN_SURROUND_CHANNELS):
             return cls(len(names))
-        groups = [tuple(i for i, name in enumerate(names) if name in group) for group in (["FC"], ["FL", "FR"])]
-        return cls(len(names), tuple(group for group in groups if group))
+        centre = tuple(channel for channel, name in enumerate(names) if name == "FC")
+        front = tuple(channel for channel, name in enumerate(names) if name in ("FL", "FR"))
+        rear = tuple(channel for channel, name in enumerate(names) if name not in ("FC", "FL", "FR", "LFE"))
+        return cls(len(names), (centre, front) if centre else (front,), codec in _FILM_CODECS, front, rear)
 
     def speech_channels(self, levels: Floats) -> list[int]:
         """The channels that may hold a talker, given each channel's level in dB."""

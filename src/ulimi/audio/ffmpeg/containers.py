@@ -9,6 +9,7 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition
 
+from ulimi.audio.ffmpeg.amr import AMR_CODECS, AmrDecoder
 from ulimi.audio.ffmpeg.formats import DEMUXERS, RawFormat, has_header
 from ulimi.common.errors import AudioError, UsageError
 
@@ -100,7 +101,7 @@ class PacketDecoder:
             swapped = cast(av.AudioCodecContext, av.CodecContext.create(self.codec.removesuffix("le") + "be", "r"))
             swapped.sample_rate, swapped.layout = context.sample_rate, context.layout
             context = swapped
-        self._context = context
+        self._context = AmrDecoder(context) if self.codec in AMR_CODECS else context
         self._packets = self._damaged = 0
 
     def decode(self, packet: "av.Packet[Any]") -> list[av.AudioFrame]:

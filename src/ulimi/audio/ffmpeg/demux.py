@@ -23,6 +23,7 @@ from ulimi.audio.ffmpeg.containers import (
 from ulimi.audio.ffmpeg.formats import HEADER_BYTES, HEADERLESS
 from ulimi.audio.ffmpeg.headers import WAV_OPENINGS, Patch, wav_length
 from ulimi.audio.ffmpeg.ogg import OGG_PAGE, number_links
+from ulimi.audio.ffmpeg.pieces import PIECE_BYTES, check_whole
 from ulimi.audio.ffmpeg.timestamps import MIN_GAP_SECONDS, TrackClock, frame_seconds
 from ulimi.common.errors import AudioError
 
@@ -112,6 +113,11 @@ class MediaFile:
             position += len(piece)
             ends[link] = position
         return list(ends.values())
+
+    def check_whole(self) -> None:
+        """Raise an error if the file is a later piece of a recording. Call it once the file has failed to decode."""
+        self.file.seek(0)
+        check_whole(self.file.read(PIECE_BYTES))
 
     def open(self, link: int = 0) -> InputContainer:
         try:

@@ -6,7 +6,7 @@ FFmpeg stops where a link changes codec, rate or channels, so each link is given
 from collections.abc import Iterable, Iterator
 
 OGG_PAGE = b"OggS"
-_FIRST_PAGE = OGG_PAGE + b"\0\x02" + bytes(8)  # version 0, the beginning-of-stream flag, and granule position 0
+FIRST_PAGE = OGG_PAGE + b"\0\x02" + bytes(8)  # version 0, the beginning-of-stream flag, and granule position 0
 
 
 def number_links(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
@@ -16,11 +16,11 @@ def number_links(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
     """
     link, past_first_pages = 0, False
     for chunk in _keep_markers_whole(chunks):
-        for index, piece in enumerate(chunk.split(_FIRST_PAGE)):
+        for index, piece in enumerate(chunk.split(FIRST_PAGE)):
             if index:
                 link += past_first_pages
                 past_first_pages = False
-                yield link, _FIRST_PAGE
+                yield link, FIRST_PAGE
             past_first_pages = past_first_pages or OGG_PAGE in piece
             if piece:
                 yield link, piece
@@ -31,7 +31,7 @@ def _keep_markers_whole(chunks: Iterable[bytes]) -> Iterator[bytes]:
     held = b""
     for chunk in chunks:
         data = held + chunk
-        partial = max(size for size in range(len(_FIRST_PAGE)) if data.endswith(_FIRST_PAGE[:size]))
+        partial = max(size for size in range(len(FIRST_PAGE)) if data.endswith(FIRST_PAGE[:size]))
         cut = len(data) - partial
         held = data[cut:]
         yield data[:cut]

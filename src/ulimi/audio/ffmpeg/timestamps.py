@@ -13,6 +13,7 @@ from ulimi.common.errors import TooLongError
 
 MIN_GAP_SECONDS = 0.2
 """Timestamps are rounded, and some codecs' run a frame early or late, so less than this is no gap."""
+_MIN_FURTHER_GAP_SECONDS = 0.015  # in a pause Opus sends a lone frame every 0.4 s, and the last gap has any length
 MAX_GAP_SECONDS = 2 * 3600.0
 """By how much a recording's gaps may exceed its sound. Filling them takes time, which a tiny file must not command."""
 BROADCAST_DEMUXERS = ("mpegts", "mpeg")
@@ -36,7 +37,7 @@ class TrackClock:
         self._timestamped = demuxer_name(container) in _TIMESTAMPED
         self._broadcast = demuxer_name(container) in BROADCAST_DEMUXERS
         self._container_start = math.inf if container.start_time is None else container.start_time / av.time_base
-        self._started = False
+        self._started = self._after_gap = False
         self.origin = 0.0
         """The timestamp of time 0, in seconds. Known from the first frame on."""
         self.seconds = 0.0
@@ -62,8 +63,9 @@ class TrackClock:
             ahead = pts * self.tick - self.origin - self.seconds
             if self.is_restart(ahead):
                 self.origin += ahead
-            elif ahead > MIN_GAP_SECONDS:
+            elif ahead > (_MIN_FURTHER_GAP_SECONDS if self._after_gap else MIN_GAP_SECONDS):
                 gap = ahead
+        self._after_gap = gap > 0
         self.seconds += gap + frame_seconds(frame)
         return gap
 
