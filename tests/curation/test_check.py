@@ -114,8 +114,11 @@ def test_lists_with_different_headings_make_one_corpus(model, tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"output": "list.csv"}, "--force"),
-        ({"output": "audio/bad.wav", "force": True}, "suffix"),
+        ({"output": "earlier.csv"}, "--force"),
+        ({"output": "other.wav", "force": True}, "suffix"),
+        ({"output": "list.csv", "force": True}, "also an input"),
+        ({"keep": "audio/../list.csv", "force": True}, "also an input"),
+        ({"output": "earlier.csv", "label_map": "earlier.csv", "force": True}, "also an input"),
         ({"output": "a.csv", "keep": "a.csv"}, "of its own"),
         ({"expect": "Swahilli"}, "Did you mean 'Swahili'"),
         ({"expect": "sw,en"}, "one code"),
@@ -123,5 +126,6 @@ def test_lists_with_different_headings_make_one_corpus(model, tmp_path):
 )
 def test_mistakes_are_refused_before_the_work(model, corpus, tmp_path, monkeypatch, options, cause):
     monkeypatch.chdir(tmp_path)
+    lines(tmp_path / "earlier.csv", ["from,to", "sw,Swahili"])
     with pytest.raises(UsageError, match=cause):
         ulimi.check(corpus, model=model, **options)

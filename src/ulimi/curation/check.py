@@ -3,6 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -17,10 +18,12 @@ from ulimi.corpus.labels import settle_labels
 from ulimi.corpus.layouts.subsets import check_subset_target, write_subset
 from ulimi.corpus.reading import CorpusSource, LabelMap, paths_or_corpus, read_every_row
 from ulimi.curation.analysis import Analysis, ModelSource, analyse, open_model
-from ulimi.curation.checked_list import write_checked_list
+from ulimi.curation.checked_list import checked_list
 from ulimi.curation.labels import LabelCheck, check_analysed, label_notes
-from ulimi.curation.outputs import TABLE_SUFFIXES, check_named_output
+from ulimi.curation.recordings import input_files
 from ulimi.model.model import Model
+from ulimi.runtime.files import TABLE_SUFFIXES, check_output, protect_inputs, write_table
+from ulimi.runtime.folders import staged_file
 
 ClipVerdict = Literal["match", "mismatch", "unsure", "no_speech", "error"]
 
@@ -152,14 +155,16 @@ def check(
     """
     check_codes(codes)
     given = paths_or_corpus(corpus, every_row=True)
-    if output is not None:
-        check_named_output(Path(output), TABLE_SUFFIXES, force=force)
     written = _read(given, expect)
+    inputs = [*input_files(written.clips), label_map]
+    if output is not None:
+        check_output(Path(output), force=force, inputs=inputs, suffixes=TABLE_SUFFIXES)
     if keep is not None:
         if isinstance(given, Corpus) or len(given) > 1:
             raise UsageError("--keep needs one corpus on the disk. Check each by itself; in Python, use `matching`")
         if output is not None and Path(output).resolve().is_relative_to(Path(keep).resolve()):
             raise UsageError(f"--keep {keep} would replace --output. Give each a name of its own")
+        protect_inputs([Path(keep)], [*given, *inputs])
         check_subset_target(given[0], Path(keep), force=force)
     loaded = open_model(model)
     _check_expected(expect, loaded)
@@ -176,18 +181,20 @@ def check(
     ]
     checked = CheckedCorpus(rows, list(wrong.values()), [*settled.notes, *label_notes(found, loaded.languages)])
 
-    if keep is not None and not isinstance(given, Corpus):
-        write_subset(given[0], settled.clips, checked.matching.clips, Path(keep), force=force)
-    if output is not None:
-        additions = [
-            {
-                "verdict": row.verdict,
-                "score": row.score,
-                "expected": clip.language,
-                "heard": row.heard,
-                "remark": row.message,
-            }
-            for clip, row in zip(written.clips, rows, strict=True)
-        ]
-        write_checked_list(Path(output), written.clips, additions)
+    with ExitStack() as staging:  # the table replaces an earlier one only once the kept clips are written too
+        if output is not None:
+            additions = [
+                {
+                    "verdict": row.verdict,
+                    "score": row.score,
+                    "expected": clip.language,
+                    "heard": row.heard,
+                    "remark": row.message,
+                }
+                for clip, row in zip(written.clips, rows, strict=True)
+            ]
+            table = checked_list(Path(output), written.clips, additions)
+            write_table(staging.enter_context(staged_file(Path(output))), table)
+        if keep is not None and not isinstance(given, Corpus):
+            write_subset(given[0], settled.clips, checked.matching.clips, Path(keep), force=force)
     return checked

@@ -9,7 +9,6 @@ from ulimi.corpus.clip import Clip
 from ulimi.corpus.layouts.lists import audio_folders
 from ulimi.corpus.tables.columns import COLUMNS
 from ulimi.corpus.tables.text import find_column, heading_key
-from ulimi.runtime.files import write_table
 
 ADDED_COLUMNS = ("verdict", "score", "expected", "heard", "remark")
 _PREFIX = "ulimi_"
@@ -65,8 +64,12 @@ def _leads_to(name: str, clip: Clip, folders: Sequence[Path]) -> bool:
     return any(os.path.abspath(folder / name) == os.path.abspath(clip.path) for folder in folders)  # noqa: PTH100
 
 
-def write_checked_list(path: Path, clips: Sequence[Clip], additions: Sequence[Mapping[str, object]]) -> None:
-    """`clips` have their labels as they were written, and `additions` has the `ADDED_COLUMNS` of each.
+def checked_list(
+    path: Path, clips: Sequence[Clip], additions: Sequence[Mapping[str, object]]
+) -> list[Sequence[object]]:
+    """The header and rows of the table at `path`.
+
+    `clips` have their labels as they were written, and `additions` has the `ADDED_COLUMNS` of each.
 
     No cell of a list changes. So that the table is still a corpus, it gets a `language` column if the list has none,
     and a `resolved_path` column if the list's paths do not lead to the audio from where the table is.
@@ -93,7 +96,7 @@ def write_checked_list(path: Path, clips: Sequence[Clip], additions: Sequence[Ma
     for clip, row, added in zip(clips, rows, additions, strict=True):
         cells = [*(row.get(column) for column in columns), *(added[name] for name in ADDED_COLUMNS)]
         table.append([*cells, _path_from(path.parent, clip)] if resolve else cells)
-    write_table(path, table)
+    return table
 
 
 def _holds_its_audio(clip: Clip) -> bool:

@@ -14,9 +14,9 @@ from ulimi.common.effort import Effort
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.reading import CorpusSource
 from ulimi.curation.analysis import Analysis, ModelSource, open_model
-from ulimi.curation.outputs import check_named_output
-from ulimi.curation.recordings import analyse_recordings, part_columns
+from ulimi.curation.recordings import analyse_recordings, input_files, list_recordings, part_columns
 from ulimi.runtime.files import atomic_path, check_output, write_table
+from ulimi.runtime.folders import written_together
 
 _SUFFIXES = (".npz", ".npy", ".ark")
 
@@ -60,23 +60,26 @@ def _kaldi_keys(clips: Sequence[Clip]) -> list[str]:
     return keys
 
 
-def _write_kaldi(archive: Path, index: Path, keys: Sequence[str], vectors: Floats) -> None:
-    with atomic_path(index) as index_scratch, atomic_path(archive) as scratch, scratch.open("wb") as file:
-        lines = []
+def _write_kaldi(archive: Path, folder: Path, keys: Sequence[str], vectors: Floats) -> None:
+    """Write `archive` and its index into the scratch `folder`. The index names the place where it will lie."""
+    final_path, lines = os.fsencode(archive.parent.resolve() / archive.name), []
+    with atomic_path(folder / archive.name) as scratch, scratch.open("wb") as file:
         for key, vector in sorted(zip(map(os.fsencode, keys), vectors, strict=True), key=lambda entry: entry[0]):
             file.write(key + b" ")
-            lines.append(b"%s %s:%d\n" % (key, os.fsencode(archive.resolve()), file.tell()))
+            lines.append(b"%s %s:%d\n" % (key, final_path, file.tell()))
             file.write(b"\0BFV " + struct.pack("<bi", 4, len(vector)) + vector.astype("<f4").tobytes())
-        index_scratch.write_bytes(b"".join(lines))
+    with atomic_path(folder / archive.with_suffix(".scp").name) as scratch:
+        scratch.write_bytes(b"".join(lines))
 
 
-def _write(output: Path, embeddings: Embeddings, analyses: Sequence[Analysis]) -> None:
+def _write(output: Path, folder: Path, embeddings: Embeddings, analyses: Sequence[Analysis]) -> None:
+    """Write `output` and its companions into the scratch `folder`."""
     table, *index = _companions(output)
     keys: Sequence[object] = range(len(embeddings.clips))
     if index:
-        _write_kaldi(output, index[0], keys := _kaldi_keys(embeddings.clips), embeddings.vectors)
+        _write_kaldi(output, folder, keys := _kaldi_keys(embeddings.clips), embeddings.vectors)
     else:
-        with atomic_path(output) as scratch, scratch.open("wb") as file:
+        with atomic_path(folder / output.name) as scratch, scratch.open("wb") as file:
             if output.suffix.lower() == ".npy":
                 np.save(file, embeddings.vectors)
             else:
@@ -89,7 +92,7 @@ def _write(output: Path, embeddings: Embeddings, analyses: Sequence[Analysis]) -
             rows.append([*where, next(remaining), "ok", round(each.speech.seconds, 2), None])
         else:
             rows.append([*where, None, "error" if each.error else "no_speech", 0, each.error])
-    write_table(table, rows)
+    write_table(folder / table.name, rows)
 
 
 def embed(
@@ -106,12 +109,14 @@ def embed(
     `output` is NAME.npz (`vectors` and `paths`), NAME.npy, or NAME.ark, which gets a NAME.scp. Beside it,
     NAME.paths.tsv has a row for every recording. Only vectors of one model and one effort can be compared.
     """
+    found = list_recordings(audio)
     if output is not None:
-        check_named_output(Path(output), _SUFFIXES, force=force)
+        inputs = input_files(found)
+        check_output(Path(output), force=force, inputs=inputs, suffixes=_SUFFIXES)
         for companion in _companions(Path(output)):
-            check_output(companion, force=force)
+            check_output(companion, force=force, inputs=inputs)
     loaded = open_model(model)
-    analyses = analyse_recordings(loaded, audio, effort, jobs, most_parts=None)
+    analyses = analyse_recordings(loaded, found, effort, jobs, most_parts=None)
     vectors = [each.speech.vector for each in analyses if each.speech]
     embeddings = Embeddings(
         [each.clip for each in analyses if each.speech],
@@ -120,5 +125,6 @@ def embed(
         [each.error for each in analyses if each.error],
     )
     if output is not None:
-        _write(Path(output), embeddings, analyses)
+        with written_together(Path(output).parent) as folder:
+            _write(Path(output), folder, embeddings, analyses)
     return embeddings

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,10 +18,10 @@ from ulimi.curation.analysis import SAMPLED_PARTS, Analysis, ModelSource, Speech
 from ulimi.curation.clustering import MAX_CLUSTERS, UNASSIGNED, cluster
 from ulimi.curation.group_page import write_group_page
 from ulimi.curation.grouping import Group, GroupedClip, Grouping
-from ulimi.curation.outputs import TABLE_SUFFIXES, check_named_output
-from ulimi.curation.recordings import analyse_recordings, part_columns
+from ulimi.curation.recordings import analyse_recordings, input_files, list_recordings, part_columns
 from ulimi.runtime.blas import one_blas_thread
-from ulimi.runtime.files import write_table
+from ulimi.runtime.files import PAGE_SUFFIXES, TABLE_SUFFIXES, check_output, write_table
+from ulimi.runtime.folders import staged_file
 
 _NEAREST_LANGUAGES = _TYPICAL_CLIPS = 3
 _LEAST_NEAR_SHARE = 0.01
@@ -109,15 +110,17 @@ def group(
         raise UsageError(f"groups is {groups}. Give a number from 1 to {MAX_CLUSTERS}")
     if embed_audio and report is None:
         raise UsageError("--embed-audio goes with --report. Add it")
-    for path, suffixes in ((output, TABLE_SUFFIXES), (report, (".html", ".htm"))):
+    found = list_recordings(audio)
+    for path, suffixes in ((output, TABLE_SUFFIXES), (report, PAGE_SUFFIXES)):
         if path is not None:
-            check_named_output(Path(path), suffixes, force=force)
+            check_output(Path(path), force=force, inputs=[*input_files(found), label_map], suffixes=suffixes)
     loaded = open_model(model)
-    analyses = analyse_recordings(loaded, audio, effort, jobs, SAMPLED_PARTS)
+    analyses = analyse_recordings(loaded, found, effort, jobs, SAMPLED_PARTS)
     grouping = _named(_sort(analyses, groups, [written_as(label, codes) for label in loaded.languages]), label_map)
-    if output is not None:
-        _write(Path(output), grouping)
-    if report is not None:
-        vectors = [each.speech.vector if each.speech else None for each in analyses]
-        write_group_page(Path(report), grouping, vectors, loaded.recipe.speech, embed_audio=embed_audio)
+    with ExitStack() as staging:  # the table replaces an earlier one only once the page is written too
+        if output is not None:
+            _write(staging.enter_context(staged_file(Path(output))), grouping)
+        if report is not None:
+            vectors = [each.speech.vector if each.speech else None for each in analyses]
+            write_group_page(Path(report), grouping, vectors, loaded.recipe.speech, embed_audio=embed_audio)
     return grouping

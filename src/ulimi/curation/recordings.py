@@ -38,16 +38,26 @@ def _as_record(item: Any) -> Any:
     return {"audio": item} if isinstance(item, Encoded | Decoder) else item
 
 
-def analyse_recordings(
-    model: Model, audio: CorpusSource, effort: Effort | None, jobs: int | None, most_parts: int | None
-) -> list[Analysis]:
-    """An entry for each recording, or for each row of a list, in order. One that is given twice is taken once."""
+def list_recordings(audio: CorpusSource) -> list[Clip | Analysis]:
+    """A clip for each recording or row, in order. A folder that cannot be read gives a failed analysis."""
     if isinstance(audio, Iterable) and not (isinstance(audio, str | Mapping | Encoded) or is_frame(audio)):
         audio = map(_as_record, audio)
     given = paths_or_corpus(audio, every_row=True)
     found = given.clips if isinstance(given, Corpus) else [each for path in given for each in _clips_at(path)]
     if not found:
         raise CorpusError("there are no recordings. Give files, folders or a list")
+    return list(found)
+
+
+def input_files(found: Iterable[Clip | Analysis]) -> set[Path]:
+    """The recordings and the lists that the clips come from, which no output may replace."""
+    clips = [each for each in found if isinstance(each, Clip)]
+    return {clip.path for clip in clips if not clip.held} | {clip.origin.listing.path for clip in clips if clip.origin}
+
+
+def analyse_recordings(
+    model: Model, found: list[Clip | Analysis], effort: Effort | None, jobs: int | None, most_parts: int | None
+) -> list[Analysis]:
     distinct: dict[object, Clip | Analysis] = {}
     for each in found:
         clip = each if isinstance(each, Clip) else each.clip

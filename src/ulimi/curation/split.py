@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Unpack
 
 from ulimi.audio.decode import open_tracks
-from ulimi.audio.sources import Source, source_name
+from ulimi.audio.sources import Source, Upload, source_name
 from ulimi.corpus.cuts import Stretch, write_stretches
 from ulimi.curation.analysis import ModelSource, open_model
 from ulimi.inference.options import RecognitionKeywords, Track
@@ -41,7 +41,7 @@ def split_languages(
     The folder is then a corpus. Segments with no language go in `uncertain` and `unknown`, and are not trained on.
     """
     folder, loaded, name = Path(folder), open_model(model), source_name(audio)
-    check_output_folder(folder, force=force)
+    check_output_folder(folder, force=force, inputs=[name, audio.file if isinstance(audio, Upload) else audio])
     recognizer = loaded.recognizer(**options)
     loaded.download(options.get("effort"))
     has_path = name not in (None, "-")

@@ -4,7 +4,7 @@ import functools
 import io
 import os
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -18,7 +18,8 @@ from ulimi.common.arrays import Floats
 from ulimi.common.errors import AudioError, UsageError
 from ulimi.features.htk import Coding, read_config
 from ulimi.runtime.executor import open_executor
-from ulimi.runtime.files import atomic_path, check_output, check_writable, has_content, write_text
+from ulimi.runtime.files import check_output, check_writable, has_content, protect_inputs
+from ulimi.runtime.folders import written_together
 
 Format = Literal["htk", "npy", "kaldi"]
 DEFAULT_FORMAT: Format = "htk"
@@ -76,13 +77,15 @@ def _code(coding: Coding, path: str) -> list[Floats] | str:
     return coded
 
 
-def _refuse_existing(folder: Path, stems: Iterable[str], form: Format) -> None:
-    """Fail before the long work if an earlier export's files are in the way."""
-    names = [f"{stem}{side}{_SUFFIXES[form]}" for stem in stems for side in ("", "-0")]
+def _check_outputs(folder: Path, stems: Mapping[str, str], form: Format, *, force: bool) -> None:
+    """Fail before the long work if a recording or, unless forced, an earlier export's file is in the way."""
+    files = [folder / f"{stem}{side}{_SUFFIXES[form]}" for stem in stems.values() for side in ("", "-0")]
     if form == "kaldi":
-        names.append(_KALDI_INDEX)
-    for name in names:
-        check_output(folder / name, force=False)
+        files.append(folder / _KALDI_INDEX)
+    check_writable(folder / _KALDI_INDEX)
+    protect_inputs(files, stems)
+    for file in files:
+        check_output(file, force=force)
 
 
 def export_features(
@@ -107,13 +110,11 @@ def export_features(
     folder, exported = Path(folder), Exported([], [])
     listed = [sources] if isinstance(sources, str | os.PathLike) else sources
     stems = {path: stem for source in listed for path, stem in _stems(source, exported.errors).items()}
-    check_writable(folder / _KALDI_INDEX)
-    if not force:
-        _refuse_existing(folder, stems.values(), format)
+    _check_outputs(folder, stems, format, force=force)
 
     owners: dict[str, str] = {}  # the recording that each output name was given to
     kaldi_entries = []
-    with open_executor(jobs) as executor:
+    with open_executor(jobs) as executor, written_together(folder) as scratch:
         for path, coded in zip(stems, executor.map(functools.partial(_code, coding), stems), strict=True):
             if isinstance(coded, str):
                 exported.errors.append(coded)
@@ -126,11 +127,15 @@ def export_features(
                 elif not force and has_content(file):
                     exported.errors.append(f"{path}: its features would replace {file}. Add --force to allow that")
                 else:
-                    with atomic_path(file, durable=False) as scratch:
-                        scratch.write_bytes(_serialise(frames, stem, coding, format))
+                    staged = scratch / file.relative_to(folder)
+                    staged.parent.mkdir(parents=True, exist_ok=True)
+                    staged.write_bytes(_serialise(frames, stem, coding, format))
                     exported.files.append(file)
-                    kaldi_entries.append((_kaldi_key(stem), file.resolve()))
-    if format == "kaldi" and exported.files:
-        lines = (f"{key} {file}:{len(os.fsencode(key)) + 1}\n" for key, file in sorted(kaldi_entries))
-        write_text(folder / _KALDI_INDEX, "".join(lines))
+                    kaldi_entries.append(
+                        (os.fsencode(_kaldi_key(stem)), os.fsencode(file.parent.resolve() / file.name))
+                    )
+        if format == "kaldi" and exported.files:
+            lines = (b"%s %s:%d\n" % (key, file, len(key) + 1) for key, file in sorted(kaldi_entries))
+            (scratch / _KALDI_INDEX).write_bytes(b"".join(lines))
+        protect_inputs(exported.files, stems)  # how many sides each recording has is known only now
     return exported
