@@ -27,3 +27,11 @@ def test_priors():
     ]:
         with pytest.raises(UsageError):
             Candidates.choose(["en", "fr"], languages, prior, False)
+
+
+def test_narrowing_is_bayes_rule_with_the_candidates_made_likelier():
+    # Four languages at 0.4, 0.2, 0.1 and 0.1, and 0.2 for one that the model lacks. Naming two doubles theirs.
+    posterior = Candidates.choose(list("abcd"), "a,b", None, False).posterior(
+        np.log([4, 2, 1, 1]) - np.log(8), np.log(4)
+    )
+    np.testing.assert_allclose([*posterior.probabilities, posterior.unknown_probability], np.array([8, 4, 4]) / 16)

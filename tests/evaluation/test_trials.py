@@ -26,4 +26,4 @@ def test_evaluation_leaves_out_what_it_was_trained_on_and_counts_silence_as_wron
 
 def test_evaluation_scores_as_identify_does(model):
     for trial in model.evaluate(TEST).trials:
-        assert np.exp(trial.logs.max()) == pytest.approx(max(model.identify(trial.clip.path).probabilities.values()))
+        assert trial.posterior.confidence == pytest.approx(max(model.identify(trial.clip.path).probabilities.values()))

@@ -27,11 +27,18 @@ def test_the_threshold_holds_for_timelines_streams_and_evaluation(model):
 
 def test_a_lone_candidate_is_not_shown_as_certain(model):
     result = model.identify(speech("en"), 16000, languages="sw")
-    assert (result.status, result.probabilities) == ("unknown", {"sw": 1})
+    assert (result.status, [*result.probabilities]) == ("unknown", ["sw"])
     assert result.unknown_probability > 0.9
-    assert result.overall_probabilities["sw"] == pytest.approx(1 - result.unknown_probability)
     assert model.identify(speech("sw"), 16000, languages="sw").probability < 1
     assert model.identify(speech("en"), 16000, languages="sw", closed_set=True).unknown_probability == 0
+
+
+@pytest.mark.parametrize("options", [{}, {"languages": "sw,fr"}, {"languages": "en"}, {"closed_set": True}])
+def test_there_is_one_set_of_probabilities_and_a_threshold_of_zero_always_guesses(model, options):
+    result = model.identify(speech("sw"), 16000, min_probability=0, **options)
+    assert sum(result.probabilities.values()) + result.unknown_probability == pytest.approx(1, abs=1e-6)
+    assert (result.status, result.language) == ("ok", next(iter(result.probabilities)))
+    assert result.probability == result.probabilities[result.language]
 
 
 def test_repeated_languages_and_priors_all_count(model):

@@ -22,7 +22,9 @@ def test_a_released_model_gives_the_answers_that_it_gave(path, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     expected = json.loads((path.parent / "answers.json").read_text())[path.stem]
     result = ulimi.load(path).identify(TEST / "fr/m3/0.opus")
-    assert result.probabilities == pytest.approx(expected, abs=0.02)
+    # The saved answers suppose that the speech is in one of the model's languages.
+    known = sum(result.probabilities.values())
+    assert {label: each / known for label, each in result.probabilities.items()} == pytest.approx(expected, abs=0.02)
 
 
 def test_every_kind_of_system_has_a_saved_model():

@@ -44,7 +44,7 @@ MaxSilence = Annotated[
     float, Option(metavar="SECONDS", help="A call that has had speech gets its final verdict after this much quiet.")
 ]
 MinProbability = Annotated[
-    float, Option(min=0, max=1, metavar="P", help="Below this the status is uncertain; 0 always guesses.")
+    float, Option(min=0, max=1, metavar="P", help="Name a language only from this probability up; 0 always guesses.")
 ]
 Effort = Annotated[
     effort.Effort | None,

@@ -20,27 +20,32 @@ class Posterior:
     logs: Floats
     """(candidates,): log probabilities, supposing that it is in one of the candidates."""
     known_log_odds: float
-    """That it is in one of the candidates."""
-    inside_log_odds: float
-    """The same, supposing that it is in one of the model's languages."""
+    """The log odds that it is in one of the candidates."""
+
+    @property
+    def probabilities(self) -> Floats:
+        """(candidates,): each candidate's probability. With `unknown_probability` they add up to 1."""
+        return np.exp(self.logs) * _sigmoid(self.known_log_odds)
 
     @property
     def unknown_probability(self) -> float:
+        """The probability that the speech is in none of the candidates."""
         return _sigmoid(-self.known_log_odds)
 
     @property
     def confidence(self) -> float:
-        """The probability of the best candidate, with the model's other languages still in the running."""
-        return math.exp(self.logs.max()) * _sigmoid(self.inside_log_odds)
+        """The probability of the best candidate."""
+        return float(self.probabilities.max())
 
     def status(self, min_probability: float) -> Literal["ok", "uncertain", "unknown"]:
-        if self.known_log_odds < 0:
-            return "unknown"
-        return "ok" if self.confidence >= min_probability else "uncertain"
+        """Whether the best candidate is named and, if not, whether the speech is probably in none of them."""
+        if self.confidence >= min_probability:
+            return "ok"
+        return "unknown" if self.known_log_odds < 0 else "uncertain"
 
 
 def _sigmoid(log_odds: float) -> float:
-    return (1 + math.tanh(log_odds / 2)) / 2
+    return math.exp(-np.logaddexp(0, -log_odds))
 
 
 def _find(label: str, known: Sequence[str]) -> int:
@@ -73,7 +78,7 @@ def _shares(prior: str | Iterable[str] | Mapping[str, float], known: Sequence[st
 @dataclass(frozen=True)
 class Candidates:
     indices: Ints
-    """Among the model's languages."""
+    """Each candidate's place among the model's languages."""
     log_priors: Floats
     closed: bool
     """Whether the speech is sure to be in one of them."""
@@ -102,15 +107,14 @@ class Candidates:
         return cls(np.array(indices), np.log([shares.get(index) or left / unnamed for index in indices]), closed)
 
     def posterior(self, logs: Floats, known_log_odds: float) -> Posterior:
-        """From the log probabilities of all the model's languages, and the log odds that it is one of those.
+        """Narrow the log probabilities of all the model's languages, and the log odds that the speech is in one.
 
-        The odds come from before the narrowing: a typical candidate must fit better than a typical other language.
+        The rivals of the candidates are the model's other languages, and those that it lacks. A user who names k of
+        its n languages expects to hear them, so each is taken to be n / k times as likely as it was beforehand.
         """
         inside, outside = logs[self.indices], np.delete(logs, self.indices)
         narrowed = log_softmax(inside + self.log_priors)
         if self.closed:
-            return Posterior(narrowed, SURELY_KNOWN, SURELY_KNOWN)
-        inside_log_odds = SURELY_KNOWN
-        if outside.size:
-            inside_log_odds = float(log_sum_exp(inside) - log_sum_exp(outside) + np.log(outside.size / inside.size))
-        return Posterior(narrowed, min(known_log_odds, inside_log_odds), inside_log_odds)
+            return Posterior(narrowed, SURELY_KNOWN)
+        rivals = log_sum_exp(np.append(outside, -known_log_odds))
+        return Posterior(narrowed, float(log_sum_exp(inside) - rivals + np.log(logs.size / inside.size)))

@@ -106,7 +106,8 @@ class Evaluation:
 
     @property
     def confidence(self) -> Floats:
-        return np.exp([trial.logs.max() for trial in self.answered if trial.logs is not None])
+        """The probability that `identify` states for each answered trial's best candidate."""
+        return np.array([trial.posterior.confidence for trial in self.answered if trial.posterior is not None])
 
     def coverage(self, min_probability: float) -> tuple[float, float | None]:
         """The share of the counted clips that are named at this threshold, and the share of those that are right."""

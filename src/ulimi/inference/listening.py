@@ -103,5 +103,4 @@ class _SampleAccumulator(ScoreAccumulator):
         if len(shares) > 1 or further_log_odds > _RULED_OUT_NATS + _NATS_A_SAMPLE * (count - _MIN_SAMPLES):
             return False
         posterior = self._recognizer.score(self._total)
-        unknown = posterior.unknown_probability
-        return max(unknown, min(posterior.confidence, 1 - unknown)) >= _SURE_PROBABILITY
+        return max(posterior.unknown_probability, posterior.confidence) >= _SURE_PROBABILITY

@@ -35,7 +35,7 @@ class RecognitionOptions:
     closed_set: bool = False
     """The speech is sure to be in a candidate, so it is never unknown."""
     min_probability: float = 0.6
-    """Below this, the best language is not named and the status is uncertain. 0 always guesses."""
+    """The best language is named only from this probability up. 0 always guesses."""
     effort: Effort | None = None
     """For a model that has several encoders to choose from, as the built-in one does. None is the model's own."""
     codes: Codes | None = None

@@ -51,13 +51,14 @@ class Recognizer:
         return self.candidates.posterior(*self.ensemble.score(evidence))
 
     def decide(self, posterior: Posterior, seconds: float) -> Result:
-        """Name the best candidate, unless the speech is probably none of them or that one is not likely enough."""
+        """The result for a posterior. It names the best candidate if that one is likely enough."""
         posterior = self._merged_by_code(posterior)
         order = [n for n in np.argsort(-posterior.logs, kind="stable") if posterior.logs[n] > -np.inf]
+        probabilities = posterior.probabilities
         result = Result(
             status=posterior.status(self.min_probability),
             speech_seconds=round(seconds, 2),
-            probabilities={self.codes[n]: _rounded(np.exp(posterior.logs[n])) for n in order},
+            probabilities={self.codes[n]: _rounded(probabilities[n]) for n in order},
             unknown_probability=round(posterior.unknown_probability, 7),
         )
         if result.status != "ok":
@@ -139,5 +140,5 @@ class ScoreAccumulator:
 
 def _mean_over_time(posteriors: Sequence[Posterior], seconds: Sequence[float]) -> Posterior:
     probabilities = np.average([np.exp(each.logs) for each in posteriors], axis=0, weights=seconds)
-    known, inside = np.median([(each.known_log_odds, each.inside_log_odds) for each in posteriors], axis=0)
-    return Posterior(np.log(probabilities + np.finfo(float).tiny), float(known), float(inside))
+    known = np.median([each.known_log_odds for each in posteriors])
+    return Posterior(np.log(probabilities + np.finfo(float).tiny), float(known))

@@ -21,13 +21,13 @@ class Result:
     """None unless the status is ok, like `name` and `probability`."""
     name: str | None = None
     probability: float | None = None
-    """The top entry of `probabilities`, reduced by the chance of a language that `languages` left out."""
+    """The entry of `probabilities` for the language that is named."""
     speech_seconds: float = 0.0
     """Of the speech that was heard."""
     total_speech_seconds: float | None = None
     """An estimate of all the speech, where only samples of it were heard."""
     probabilities: dict[str, float] = field(default_factory=dict)
-    """Of every candidate, best first, supposing that the speech is in one of them. Empty when there is no speech."""
+    """Every candidate's probability, best first. With `unknown_probability` they add up to 1, if there is speech."""
     unknown_probability: float | None = None
     """The chance that the speech is in none of the candidates. None when there is no speech."""
     mixed: dict[str, float] = field(default_factory=dict)
@@ -38,14 +38,7 @@ class Result:
 
     @property
     def overall_probabilities(self) -> dict[str, float]:
-        """The figures to show a person: `probabilities`, less the chance that the speech is in no candidate.
-
-        Where a language is named, its figure is `probability`.
-        """
-        scale = 1 - (self.unknown_probability or 0)
-        if self.language is not None and self.probability is not None:
-            scale = self.probability / self.probabilities[self.language]
-        return {label: share * scale for label, share in self.probabilities.items()}
+        return self.probabilities
 
     def with_notes(self, *notes: str) -> Self:
         """With these remarks after its message."""
@@ -78,7 +71,7 @@ class Segment:
     language: str | None
     """None unless the status is ok."""
     probability: float
-    """Of the likeliest candidate, named or not. Where the status is unknown, it allows for that."""
+    """The probability of the likeliest candidate, whether it is named or not."""
     channel: int | None
     status: Status = "ok"
     """Or uncertain, or unknown."""

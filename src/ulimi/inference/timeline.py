@@ -37,7 +37,7 @@ class _ChannelTimeline:
         self._last: Window | None = None
         self._spans: list[Floats] = []  # for each unit, (stretches, 2): their starts and ends in seconds
         self._pair_logs: list[Floats] = []  # for each two neighbouring units, (candidates,)
-        self._pair_odds: list[tuple[float, float]] = []
+        self._pair_odds: list[tuple[float]] = []
 
     def add(self, unit: Window) -> list[Window]:
         """Take the next unit, and return the pair that it completes, if any, to be scored."""
@@ -54,7 +54,7 @@ class _ChannelTimeline:
     def add_score(self, posterior: Posterior) -> None:
         """Of the next pair."""
         self._pair_logs.append(posterior.logs.astype(np.float32))
-        self._pair_odds.append((posterior.known_log_odds, posterior.inside_log_odds))
+        self._pair_odds.append((posterior.known_log_odds,))
 
     def _by_unit(self, by_pair: Floats) -> Floats:
         """The mean of the rows of the two pairs that each unit is in."""
@@ -68,9 +68,7 @@ class _ChannelTimeline:
             turn = slice(first, first := first + len(list(run)))
             posterior = Posterior(log_softmax(logs[turn].mean(axis=0)), *odds[turn].mean(axis=0).tolist())
             result = self._recognizer.decide(posterior, 0.0)
-            probability = (
-                max(result.overall_probabilities.values()) if result.status == "unknown" else posterior.confidence
-            )
+            probability = max(result.probabilities.values())
             spans = np.vstack(self._spans[turn])
             for talk in np.split(spans, np.flatnonzero(spans[1:, 0] - spans[:-1, 1] > _BRIDGE_SECONDS) + 1):
                 start, end = round(float(talk[0, 0]), 2), round(float(talk[-1, 1]), 2)
