@@ -1,7 +1,6 @@
 """Where work runs: this machine's cores, or a Dask cluster."""
 
 import itertools
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +11,7 @@ from typing import Protocol, TypeVar
 from ulimi.common.errors import UsageError
 from ulimi.common.extras import require_extra
 from ulimi.runtime import blas
+from ulimi.runtime.cores import core_count, default_jobs
 from ulimi.runtime.helpers import HelperPool
 
 Item = TypeVar("Item")
@@ -34,7 +34,7 @@ class Executor(Protocol):
 
 
 class LocalExecutor:
-    """A thread for each job. In long work, all but one of them pass their items to helper processes."""
+    """Runs a thread for each job. In long work, all but one of them pass their items to helper processes."""
 
     def __init__(self, jobs: int, helpers: int) -> None:
         self._window = TASKS_AHEAD * jobs
@@ -47,7 +47,7 @@ class LocalExecutor:
         return self._map_on_threads(self._with_helpers(work), items)
 
     def map_in_batches(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
-        """Like `map`, but nothing runs and BLAS is not limited while the caller holds an outcome."""
+        """Work as `map` does, except that nothing runs and BLAS is not limited while the caller holds an outcome."""
         run, remaining, size = self._with_helpers(work), iter(items), self._window
         while batch := list(itertools.islice(remaining, size)):
             started = time.monotonic()
@@ -79,11 +79,6 @@ class LocalExecutor:
         self._helpers.close()
 
 
-def core_count() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _start(jobs: int | None, scheduler: str | None, device: str) -> AbstractContextManager[Executor]:
     if jobs is not None and jobs < 1:
         raise UsageError(f"jobs is {jobs}. Give 1 or more")
@@ -92,14 +87,14 @@ def _start(jobs: int | None, scheduler: str | None, device: str) -> AbstractCont
         from ulimi.runtime.cluster import connect
 
         return connect(scheduler)
-    jobs = jobs or core_count()
+    jobs = jobs or default_jobs()
     helpers = min(jobs, core_count()) - 1 if device == "cpu" else 0  # each would want its own copy on a GPU
     return closing(LocalExecutor(jobs, helpers))
 
 
 @contextmanager
 def open_executor(jobs: int | None = None, scheduler: str | None = None, device: str = "cpu") -> Iterator[Executor]:
-    """Run on `jobs` cores (default: all), or on the Dask scheduler at that address.
+    """Run on `jobs` cores (default: all that a container's limits allow), or on the Dask scheduler at that address.
 
     BLAS has one thread throughout the block, so a generator that yields to the user calls `map_lazily` instead.
     """
@@ -114,7 +109,7 @@ def map_lazily(
     scheduler: str | None = None,
     device: str = "cpu",
 ) -> Iterator[Outcome]:
-    """`Executor.map` for a generator that the user drives: their loop runs with their own number of BLAS threads.
+    """Map for a generator that the user drives, so that their loop runs with their own number of BLAS threads.
 
     That takes a pause between batches. A caller inside `one_blas_thread`, such as a command, is spared the pauses.
     """
