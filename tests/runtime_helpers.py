@@ -1,24 +1,34 @@
 """Work for helper processes, which must be able to import it."""
 
 import os
-import sys
 import time
 
 import pytest
 
 import ulimi
-from ulimi.runtime.executor import core_count
+from ulimi.runtime.cores import core_count
 
 two_cores = pytest.mark.skipif(core_count() < 2, reason="needs two cores")
 
 
 def process_id(item):
-    if item == "bad":
-        raise ulimi.UlimiError("a bad item")
-    if item == "exit":
-        sys.exit(3)
     time.sleep(0.01)
     return os.getpid()
+
+
+class Unpicklable(Exception):
+    def __init__(self, first, second):
+        super().__init__(f"{first} {second}")
+
+
+def fail_in_a_helper(task):
+    """Would succeed if the parent did the item again."""
+    parent, how = task
+    time.sleep(0.01)
+    if os.getpid() != parent:
+        if how == "die":
+            os._exit(7)
+        raise {"error": ulimi.UlimiError("a bad item"), "exit": SystemExit(3), "odd": Unpicklable("odd", "error")}[how]
 
 
 def use_standard_streams(parent):

@@ -1,6 +1,5 @@
 import contextlib
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -8,7 +7,7 @@ import threading
 import psutil
 import pytest
 from conftest import ROOT, TEST
-from runtime_helpers import process_id, two_cores, until_helped, use_standard_streams
+from runtime_helpers import fail_in_a_helper, process_id, two_cores, until_helped, use_standard_streams
 
 import ulimi
 from ulimi.runtime.executor import open_executor
@@ -17,7 +16,8 @@ from ulimi.runtime.helpers import HelperPool
 UNGUARDED_SCRIPT = """
 import multiprocessing, os
 multiprocessing.set_start_method("spawn", force=True)
-del os.fork, os.sched_getaffinity  # as on Windows
+for name in ("fork", "sched_getaffinity", "getuid"):  # as on Windows
+    vars(os).pop(name, None)
 print("top level", flush=True)
 from runtime_helpers import until_helped
 from ulimi.runtime.executor import open_executor
@@ -27,17 +27,39 @@ with open_executor(2) as executor:
 
 
 @two_cores
-def test_a_helper_shares_long_work_and_can_be_lost():
+def test_a_helpers_errors_and_its_death_reach_the_caller():
+    def fail(how):
+        return list(executor.map(fail_in_a_helper, [(os.getpid(), how)] * 20_000))
+
+    for how, kind, text in [
+        ("error", ulimi.UlimiError, "a bad"),
+        ("exit", SystemExit, "3"),
+        ("odd", RuntimeError, "odd"),
+    ]:
+        with open_executor(2) as executor, pytest.raises(kind, match=text) as caught:
+            fail(how)
+        assert "in fail_in_a_helper" in "".join(getattr(caught.value, "__notes__", caught.value.args))
+    with open_executor(2) as executor, pytest.raises(ulimi.UlimiError, match="helper process ended with status 7"):
+        fail("die")
+
+
+@two_cores
+def test_an_item_that_cannot_be_sent_is_done_here(monkeypatch):
+    in_the_script = type("InTheScript", (), {"__module__": "__main__"})
+    monkeypatch.setattr(sys.modules["__main__"], "InTheScript", in_the_script, raising=False)
     with open_executor(2) as executor:
         helper = until_helped(executor)
-        assert set(executor.map(process_id, [threading.Lock()] * 200)) == {os.getpid()}  # which cannot be sent
-        with pytest.raises(ulimi.UlimiError, match="a bad item"):
-            list(executor.map(process_id, [*range(200), *["bad"] * 8]))
-        with pytest.raises(SystemExit):
-            list(executor.map(process_id, [*range(200), *["exit"] * 8]))
+        assert set(executor.map(process_id, [threading.Lock(), in_the_script()] * 100)) == {os.getpid()}
         assert until_helped(executor) == helper
-        os.kill(helper, signal.SIGKILL)
-        assert list(executor.map(process_id, range(200))) == [os.getpid()] * 200
+    assert not psutil.pid_exists(helper)
+
+
+def test_a_helper_that_cannot_start_is_reported_and_the_work_goes_on(monkeypatch, caplog, tmp_path):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "no-python"))
+    with contextlib.closing(HelperPool(1)) as pool:
+        while not caplog.records:
+            assert pool.run(process_id, 0) == os.getpid()
+    assert "without one of its helpers" in caplog.text
 
 
 @two_cores

@@ -10,7 +10,7 @@ import typer
 
 
 def printable(text: object) -> str:
-    """With control characters spelt out, so that a file name or label cannot drive the terminal."""
+    """Spell out control characters, so that a file name or label cannot drive the terminal."""
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in str(text))
 
 
@@ -24,7 +24,7 @@ def print_notes(notes: Iterable[str]) -> None:
 
 
 def fail_with(errors: Sequence[str]) -> None:
-    """The rest of the batch is done; name the bad files and exit 1."""
+    """End a batch by naming its bad files, if there were any, with exit status 1."""
     for error in dict.fromkeys(errors):
         complain(error)
     if errors:

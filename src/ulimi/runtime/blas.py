@@ -13,6 +13,9 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+"""The environment that gives a new process the same limit, before it starts any threads."""
+
 _lock = threading.Lock()
 _holders: list[int] = []  # the thread of each open `one_blas_thread` block
 _limited: list[tuple[Any, int]] = []  # each library under the shared limit, and the caller's number of threads
@@ -20,12 +23,12 @@ _limited: list[tuple[Any, int]] = []  # each library under the shared limit, and
 
 @functools.lru_cache(maxsize=1)
 def _find_blas(modules_imported: int) -> Any:
-    """The search takes milliseconds, so it is repeated only after an import, which may have loaded another BLAS."""
+    """Find the loaded BLAS libraries. That takes milliseconds, so it is repeated only after an import."""
     return ThreadpoolController().select(user_api="blas")
 
 
 def _set_threads(library: Any, threads: int) -> None:
-    """threadpoolctl obeys only the thread that last changed the setting, while it lives. So a short-lived one does."""
+    """Change the setting from a short-lived thread, since threadpoolctl obeys only the last setter while it lives."""
     setter = threading.Thread(target=library.set_num_threads, args=(threads,))
     setter.start()
     setter.join()
@@ -52,7 +55,7 @@ def _shared_limit(libraries: list[Any]) -> Iterator[None]:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Safe to nest, and to enter from many threads. A public generator must not yield inside it."""
+    """Limit BLAS to one thread. Blocks may nest and overlap, but a public generator must not yield inside one."""
     blas = _find_blas(len(sys.modules))
     with _shared_limit(blas.lib_controllers):
         # Only this thread can change a setting that is per thread, or one that it has set with threadpoolctl itself.

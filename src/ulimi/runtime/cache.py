@@ -2,10 +2,12 @@
 
 import atexit
 import functools
+import getpass
 import hashlib
 import os
 import random
 import shutil
+import sys
 import tempfile
 import threading
 import time
@@ -34,12 +36,12 @@ _share_until_sweep = random.uniform(0, _SWEEP_EVERY)
 
 
 def digest(*parts: object) -> str:
-    """A key for values whose `repr` says all about them."""
+    """Hash values into a key. Their `repr` must say all about them."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
 def folder() -> Path:
-    """`ULIMI_CACHE`, or the user's cache folder. Other accounts can read its `encoders`, and never its arrays."""
+    """Open `ULIMI_CACHE`, or the user's cache folder. Other accounts can read its encoders, and never its arrays."""
     return _open_folder(_chosen_folder())
 
 
@@ -54,13 +56,13 @@ def _chosen_folder() -> Path:
 
 @functools.cache
 def _absolute(name: str) -> Path:
-    """Remembered, so that the cache stays where it is when the program changes its working folder."""
+    """Make a path absolute just once, so that the cache stays put when the program changes its working folder."""
     return Path(name).absolute()
 
 
 @functools.cache
 def _open_folder(path: Path) -> Path:
-    """`path`, or a temporary folder where that is read-only, as a service account's home often is."""
+    """Return `path`, or a temporary folder if that is read-only, as a service account's home often is."""
     for public in (path, path / "encoders"):
         with suppress(OSError):  # one that exists keeps the permissions that its owner gave it
             public.mkdir(parents=True)
@@ -73,7 +75,7 @@ def _open_folder(path: Path) -> Path:
     with suppress(OSError):  # an image may have been built with its encoders in place
         for encoder in (path / "encoders").iterdir():
             if encoder.suffix not in (".lock", ".part") and os.access(encoder, os.R_OK):
-                (scratch / "encoders" / encoder.name).symlink_to(encoder)
+                (scratch / "encoders" / encoder.name).symlink_to(encoder, encoder.is_dir())
     return scratch
 
 
@@ -85,7 +87,7 @@ def _arrays_folder(root: Path) -> Path:
         path.mkdir(_PRIVATE_FOLDER, parents=True, exist_ok=True)
         path.chmod(_PRIVATE_FOLDER)
     except PermissionError:  # the cache is shared, and another account owns that folder
-        path = root / f"arrays-{os.getuid()}"
+        path = root / f"arrays-{getpass.getuser() if sys.platform == 'win32' else os.getuid()}"
         path.mkdir(_PRIVATE_FOLDER, exist_ok=True)
     return path
 
@@ -127,7 +129,7 @@ def remember(key: str, compute: Callable[[], Arrays]) -> Arrays:
 
 
 class _MemoryCache:
-    """Single arrays under (kind, name). Some also stay in memory, so that a small corpus is read from disk once.
+    """Stores single arrays under (kind, name), and keeps some in memory, so that a small corpus is read once.
 
     Only another kind makes way for a new array: passes over a large corpus would push each out before its next use.
     """
@@ -163,7 +165,7 @@ recent = _MemoryCache(_MEMORY_BYTES)
 
 
 def _chosen_cap() -> float | None:
-    """`ULIMI_CACHE_GB` in bytes, if it is set."""
+    """Read `ULIMI_CACHE_GB` as a number of bytes, or None if it is not set."""
     setting = os.environ.get("ULIMI_CACHE_GB")
     try:
         return float(setting) * 1e9 if setting else None

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import distributed
 
@@ -31,6 +31,12 @@ class _Opaque:
         self.value = value
 
 
+class _Task(NamedTuple):
+    item: Any
+    worker: str | None
+    future: "distributed.Future[Any]"
+
+
 def _identity(value: _Opaque) -> _Opaque:
     return value
 
@@ -52,23 +58,20 @@ class Cluster:
         workers = self._workers()
         # A task's result, not scattered data: it goes to each worker once, and Dask can make it again after a loss.
         shared = self._client.submit(_identity, _Opaque(work), key=f"ulimi-{uuid.uuid4().hex}")
-        running: deque[tuple[Item, str | None, distributed.Future[Any]]] = deque()
+        running: deque[_Task] = deque()
 
-        def submit(item: Item) -> tuple[Item, str | None, distributed.Future[Any]]:
+        def submit(item: Item) -> _Task:
             # Rendezvous hashing: when a worker leaves, only its own items move.
             worker = max(workers, key=lambda address: digest(address, home(item))) if home else None
-            return (
-                item,
-                worker,
-                self._client.submit(_run, shared, _Opaque(item), key=f"ulimi-{uuid.uuid4().hex}", workers=worker),
-            )
+            future = self._client.submit(_run, shared, _Opaque(item), key=f"ulimi-{uuid.uuid4().hex}", workers=worker)
+            return _Task(item, worker, future)
 
         def finish_oldest() -> Outcome:
             nonlocal workers, running
             attempts = 0
             while True:
                 try:
-                    outcome: Outcome = running[0][2].result(timeout=_POLL_SECONDS)
+                    outcome: Outcome = running[0].future.result(timeout=_POLL_SECONDS)
                 except TimeoutError:
                     pass
                 except distributed.KilledWorker as error:
@@ -78,10 +81,10 @@ class Cluster:
                     return outcome
                 workers = self._workers()
                 alive = {None, *workers}
-                attempts += running[0][1] not in alive
+                attempts += running[0].worker not in alive
                 if attempts > _ATTEMPTS:
                     raise UlimiError("a task keeps killing workers. Give them more memory")
-                running = deque(entry if entry[1] in alive else submit(entry[0]) for entry in running)
+                running = deque(task if task.worker in alive else submit(task.item) for task in running)
 
         for item in items:
             running.append(submit(item))
@@ -91,7 +94,7 @@ class Cluster:
             yield finish_oldest()
 
     def _workers(self) -> dict[str, int]:
-        """Each live worker's address and number of threads."""
+        """Wait for a worker, and return each live one's number of threads by its address."""
         try:
             self._client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
         except TimeoutError as error:
@@ -100,7 +103,7 @@ class Cluster:
 
 
 def _check_installed(client: distributed.Client) -> None:
-    """Dask unpickles each task on the scheduler too, and there a missing package is only a lost connection."""
+    """Refuse a cluster that lacks this version. On the scheduler, that would show only as a lost connection."""
     found: Any = client.get_versions(packages=["ulimi"])
     for name, about in {"the scheduler": found["scheduler"], **found["workers"]}.items():
         if about["packages"]["ulimi"] != ulimi.__version__:
