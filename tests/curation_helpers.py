@@ -4,7 +4,7 @@ import csv
 
 import numpy as np
 import soundfile
-from conftest import ROOT, TEST
+from conftest import ROOT, TEST, speech
 
 FIXTURES = ROOT / "tests/corpus/fixtures"
 """Written by lhotse and `datasets`: see scripts/make_dataset_fixtures.py."""
@@ -20,6 +20,13 @@ def table_rows(path):
 
 def silence(path):
     soundfile.write(path, np.zeros(8000), 8000)
+    return path
+
+
+def call(path, agent="en", caller="fr"):
+    """A two-sided call: the agent speaks on channel 0, and then the caller on channel 1."""
+    first, second = speech(agent), speech(caller)
+    soundfile.write(path, np.stack([np.pad(first, (0, len(second))), np.pad(second, (len(first), 0))]).T, 16000)
     return path
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from conftest import TEST, TRAIN
 from corpus_helpers import lines
-from curation_helpers import ENGLISH, FIXTURES, FRENCH, SWAHILI, VOICES, broken, silence, table_rows
+from curation_helpers import ENGLISH, FIXTURES, FRENCH, SWAHILI, VOICES, broken, call, silence, table_rows
 
 import ulimi
 from ulimi.common.errors import CorpusError, UsageError
@@ -129,3 +129,16 @@ def test_mistakes_are_refused_before_the_work(model, corpus, tmp_path, monkeypat
     lines(tmp_path / "earlier.csv", ["from,to", "sw,Swahili"])
     with pytest.raises(UsageError, match=cause):
         ulimi.check(corpus, model=model, **options)
+
+
+@pytest.mark.parametrize("channel_column", ["", ",channel"])
+def test_each_talker_of_a_call_has_a_verdict_and_a_row_is_kept_only_if_all_match(model, tmp_path, channel_column):
+    paths = [call(tmp_path / "mixed.wav"), call(tmp_path / "french.wav", agent="fr"), *FRENCH]
+    rows = [f"{path},fr{channel_column[:1]}" for path in paths]
+    corpus = lines(tmp_path / "list.csv", [f"path,language{channel_column}", *rows])
+    checked = ulimi.check(corpus, tmp_path / "checked.csv", keep=tmp_path / "kept.csv", model=model)
+    assert verdicts(checked) == ["mismatch", *["match"] * 5]
+    assert [row.position for row in checked.rows] == [0, 0, 1, 1, 2, 3]
+    assert (tmp_path / "kept.csv").read_text().splitlines()[1:] == rows[1:]
+    assert "left out 1 call" in checked.notes[-1]
+    assert ulimi.read_corpus(tmp_path / "checked.csv").clips == checked.matching.clips

@@ -1,12 +1,15 @@
+import os
 import shutil
+import sys
 
+import pandas as pd
 import pytest
 from conftest import TEST, TRAIN
 from corpus_helpers import lines
-from curation_helpers import VOICES, broken, silence, table_rows
+from curation_helpers import VOICES, broken, call, silence, table_rows
 
 import ulimi
-from ulimi.common.errors import CorpusError
+from ulimi.common.errors import CorpusError, UsageError
 
 
 def test_it_finds_the_languages_and_says_which_they_are_near(model):
@@ -57,3 +60,45 @@ def test_the_page_maps_every_clip_and_keeps_names_as_text(model, tmp_path, embed
     assert (page.count("<circle"), page.count("<audio"), page.count("data:audio")) == (7, 7, 7 * embed_audio)
     assert "<b>" not in page
     assert embed_audio or 'src="heap/%22%3E%3Cb%3E%231.opus"' in page
+
+
+def test_each_talker_of_a_call_is_grouped_and_named_alone(model, tmp_path):
+    grouping = ulimi.group([call(tmp_path / "call.wav"), TEST], tmp_path / "groups.csv", model=model)
+    agent, caller, english, _, french, *_ = grouping.rows
+    assert agent.group == english.group != french.group == caller.group
+    assert [(row.position, row.clip.channel) for row in grouping.rows[:3]] == [(0, 0), (0, 1), (1, None)]
+    clips = ulimi.read_corpus(tmp_path / "groups.csv", {caller.group: "Kikongo"}).clips
+    assert [(clip.path.name, clip.channel) for clip in clips] == [("call.wav", 1), ("0.opus", None), ("0.opus", None)]
+    with pytest.raises(UsageError, match="also an input"):
+        ulimi.group(tmp_path / "groups.csv", tmp_path / "groups.csv", model=model, force=True)
+
+
+def test_repeated_rows_of_a_frame_line_up_and_change_no_group(model):
+    groups = {row.clip.path: row.group for row in ulimi.group(TEST, model=model).rows}
+    frame = pd.DataFrame({"path": [*VOICES[:1] * 30, *VOICES]})
+    assert [row.group for row in ulimi.group(frame, model=model).rows] == [groups[path] for path in frame.path]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_odd_file_names_survive_the_tables(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = ["a\rb.opus", " a.opus", os.fsdecode(b"caf\xe9.opus"), "a\r\nb.opus", "a.opus ", "=a.opus"]
+    for voice, name in zip(VOICES, names, strict=True):
+        shutil.copy(voice, name)
+    ulimi.group(names, "groups.csv", model=model)
+    ulimi.check("groups.csv", "checked.tsv", model=model)
+    for table in ("groups.csv", "checked.tsv"):
+        assert len(pd.read_csv(table, sep=None, engine="python")) == len(names)
+        embeddings = ulimi.embed(table, model=model)
+        assert (embeddings.paths, embeddings.errors) == (names, [])
+
+
+def test_languages_narrow_the_names_and_a_mixed_group_says_what_it_holds(model, tmp_path):
+    narrowed = ulimi.group(TEST, languages="English,sw", model=model)
+    assert len(narrowed.groups) == 3
+    assert {code for each in narrowed.groups for code in each.nearest} == {"en", "sw"}
+    joined = ulimi.group(VOICES[:4], tmp_path / "groups.csv", groups=1, model=model)
+    assert sorted(joined.groups[0].may_hold) == ["en", "fr"]
+    assert "group-1 may hold" in joined.notes[0]
+    assert all("may hold" in row["message"] for row in table_rows(tmp_path / "groups.csv"))
+    assert not ulimi.group(TEST, model=model).notes

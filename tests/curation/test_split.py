@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 import soundfile
 from conftest import speech
 
 import ulimi
+from ulimi.common.errors import UsageError
 
 
 def test_each_side_of_a_call_is_cut_from_its_own_channel_and_force_leaves_nothing_stale(model, tmp_path):
@@ -16,3 +18,7 @@ def test_each_side_of_a_call_is_cut_from_its_own_channel_and_force_leaves_nothin
     ]
     ulimi.split_languages(speech("sw"), tmp_path, 16000, model=model, force=True)
     assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["metadata.csv", "sw"]
+    [cut] = (tmp_path / "sw").iterdir()
+    with pytest.raises(UsageError, match="input"):
+        ulimi.split_languages(cut, tmp_path, model=model, force=True)
+    assert cut.exists()

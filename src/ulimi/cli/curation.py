@@ -51,8 +51,6 @@ def check(
     print_notes(checked.notes)
     if output:
         print_notes([f"wrote {counted(len(checked.rows), 'row')} to {output}"])
-    if keep:
-        print_notes([f"kept {counted(len(checked.matching.clips), 'clip')} in {keep}"])
     if not (output or keep):
         print_notes(["add -o checked.tsv for each clip's verdict"])
     fail_with([str(row.message) for row in checked.rows if row.verdict == "error"])
@@ -80,6 +78,9 @@ def group(
         Path | None, Option("--output", "-o", metavar="FILE", help="Each file's group: .csv or .tsv.")
     ] = None,
     groups: Annotated[int | None, Option(min=1, metavar="N", help="How many to make.  [default: found]")] = None,
+    languages: Annotated[
+        list[str] | None, Option(metavar="hi,ur", help="The known languages to expect. Others are still grouped.")
+    ] = None,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a page with a map of the clips.")] = None,
     embed_audio: Annotated[bool, Option("--embed-audio", help="Put the typical clips' audio in the page.")] = False,
     label_map: Annotated[
@@ -94,7 +95,7 @@ def group(
 ) -> None:
     """Sort unlabelled recordings by language, even languages that no model knows."""
     loaded = ulimi.load(model, **given(device=device, effort=effort))
-    asked = given(groups=groups, report=report, label_map=label_map, codes=codes, jobs=jobs)
+    asked = given(groups=groups, languages=languages, report=report, label_map=label_map, codes=codes, jobs=jobs)
     with show_progress():
         grouping = ulimi.group(audio, output, model=loaded, embed_audio=embed_audio, force=force, **asked)
     _print_groups(grouping)
@@ -124,7 +125,7 @@ def embed(
     jobs: options.Jobs = None,
     device: options.Device = None,
 ) -> None:
-    """Write a vector for each recording, for your own tools."""
+    """Write a vector for each talker of each recording, for your own tools."""
     loaded = ulimi.load(model, **given(device=device, effort=effort))
     with show_progress():
         embeddings = ulimi.embed(audio, output, model=loaded, force=force, jobs=jobs)

@@ -34,10 +34,10 @@ _WRONG_SPEAKER_SHARE = 0.75  # of a speaker's clips with speech
 
 @dataclass(frozen=True)
 class CheckedClip:
-    """One row of a checked corpus."""
+    """The verdict on one row of a corpus or, where its channels hold different talkers, on one of them."""
 
     clip: Clip
-    """Its `language` is the label that was checked."""
+    """Its `language` is the label that was checked, and its `channel` is set for one talker of several."""
     verdict: ClipVerdict
     score: float | None = None
     """The natural log of the odds that the label is right. The lowest are the likeliest to be wrong."""
@@ -46,6 +46,8 @@ class CheckedClip:
     speech_seconds: float = 0.0
     message: str | None = None
     """What is wrong with a file, or with the clip's speaker."""
+    position: int = 0
+    """The place of its row in the corpus, from 0. The talkers of one call share it."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class WrongSpeaker:
     mismatches: int
     clips: int
     heard: str | None
-    """The commonest among the mismatches."""
+    """The language that the mismatches were most often heard as."""
 
     def __str__(self) -> str:
         counts = f"{self.mismatches} of {counted(self.clips, 'clip')}"
@@ -67,10 +69,10 @@ class WrongSpeaker:
 
 @dataclass(frozen=True)
 class CheckedCorpus:
-    """What `check` returns."""
+    """The verdicts of `check` on a corpus."""
 
     rows: list[CheckedClip]
-    """One for each row, record or file, in the corpus's order."""
+    """A verdict for each talker of each row, record or file, in the corpus's order."""
     wrong_speakers: list[WrongSpeaker]
     notes: list[str]
 
@@ -89,7 +91,7 @@ class CheckedCorpus:
 
 
 def _read(given: Sequence[Path] | Corpus, expect: str | None) -> Corpus:
-    """Every row, with its label as it is written, or else the expected one."""
+    """Read every row, with its label as it is written, or else the expected one."""
     if not isinstance(given, Corpus):
         given = Corpus.join(read_every_row(path, labels_from_folders=expect is None) for path in given)
     if expect is not None:
@@ -100,7 +102,7 @@ def _read(given: Sequence[Path] | Corpus, expect: str | None) -> Corpus:
 
 
 def _check_expected(expect: str | None, model: Model) -> None:
-    """A language that the model lacks is allowed, so a slip of the keyboard must not pass for one."""
+    """Refuse a misspelt language, which would otherwise pass for one that the model lacks."""
     if expect is None:
         return
     if not tidy(expect) or "," in expect:
@@ -112,16 +114,17 @@ def _check_expected(expect: str | None, model: Model) -> None:
 
 
 def _row(analysis: Analysis, found: LabelCheck | None, codes: Codes | None) -> CheckedClip:
+    clip, position = analysis.clip, analysis.position
     if not (analysis.speech and found):
-        return CheckedClip(analysis.clip, "error" if analysis.error else "no_speech", message=analysis.error)
+        return CheckedClip(clip, "error" if analysis.error else "no_speech", message=analysis.error, position=position)
     heard = written_as(found.heard, codes) if found.heard else None
-    score = round(found.score, 2) if analysis.clip.language else None
-    message = None if analysis.clip.language else "it has no label"
-    return CheckedClip(analysis.clip, found.verdict, score, heard, round(analysis.speech.seconds, 2), message)
+    score = round(found.score, 2) if clip.language else None
+    message = None if clip.language else "it has no label"
+    return CheckedClip(clip, found.verdict, score, heard, round(analysis.speech.seconds, 2), message, position)
 
 
 def _wrong_speakers(rows: Sequence[CheckedClip]) -> dict[tuple[str, str], WrongSpeaker]:
-    """By `Clip.group`."""
+    """Find the speakers whose clips are nearly all mismatches. The keys are those of `Clip.group`."""
     by_speaker: dict[tuple[str, str], list[CheckedClip]] = defaultdict(list)
     for row in rows:
         if row.clip.speaker and row.score is not None:
@@ -133,6 +136,50 @@ def _wrong_speakers(rows: Sequence[CheckedClip]) -> dict[tuple[str, str], WrongS
             clip, [(commonest, _)] = own[0].clip, heard.most_common(1)
             wrong[group] = WrongSpeaker(clip.language, str(clip.speaker), heard.total(), len(own), commonest)
     return wrong
+
+
+def _judge(analyses: Sequence[Analysis], languages: Sequence[str], codes: Codes | None) -> CheckedCorpus:
+    found = check_analysed(analyses, languages)
+    remaining = iter(found)
+    rows = [_row(each, next(remaining) if each.speech else None, codes) for each in analyses]
+    wrong = _wrong_speakers(rows)
+    rows = [
+        replace(row, message=row.message or str(wrong[row.clip.group])) if row.clip.group in wrong else row
+        for row in rows
+    ]
+    return CheckedCorpus(rows, list(wrong.values()), label_notes(found, languages))
+
+
+def _table(path: Path, written: Sequence[Clip], rows: Sequence[CheckedClip]) -> list[Sequence[object]]:
+    """Return the rows of the output. `written` has the corpus's clips, with their labels as they were written."""
+    clips = [written[row.position] for row in rows]
+    channels = [row.clip.channel if clip.channel is None else None for clip, row in zip(clips, rows, strict=True)]
+    additions = [
+        {
+            "verdict": row.verdict,
+            "score": row.score,
+            "expected": clip.language,
+            "heard": row.heard,
+            "remark": row.message,
+        }
+        for clip, row in zip(clips, rows, strict=True)
+    ]
+    return checked_list(path, clips, channels, additions)
+
+
+def _keep(source: Path, clips: Sequence[Clip], rows: Sequence[CheckedClip], target: Path, *, force: bool) -> list[str]:
+    """Write the clips all of whose talkers match, since a row is kept whole. Return notes on what was kept."""
+    matching = {row.position for row in rows if row.verdict == "match"}
+    doubted = {row.position for row in rows if row.verdict != "match"}
+    kept = [clips[position] for position in sorted(matching - doubted)]
+    write_subset(source, clips, kept, target, force=force)
+    notes = [f"kept {counted(len(kept), 'clip')} in {target}"]
+    if divided := matching & doubted:
+        notes.append(
+            f"left out {counted(len(divided), 'call')} in which only some talkers match. "
+            "The table from --output is a corpus with a row for each talker"
+        )
+    return notes
 
 
 def check(
@@ -170,31 +217,12 @@ def check(
     _check_expected(expect, loaded)
     settled = settle_labels(written, written.languages, label_map or {})
 
-    analyses = analyse(loaded, settled.clips, effort, jobs)
-    found = check_analysed(analyses, loaded.languages)
-    remaining = iter(found)
-    rows = [_row(each, next(remaining) if each.speech else None, codes) for each in analyses]
-    wrong = _wrong_speakers(rows)
-    rows = [
-        replace(row, message=row.message or str(wrong[row.clip.group])) if row.clip.group in wrong else row
-        for row in rows
-    ]
-    checked = CheckedCorpus(rows, list(wrong.values()), [*settled.notes, *label_notes(found, loaded.languages)])
-
+    checked = _judge(analyse(loaded, settled.clips, effort, jobs), loaded.languages, codes)
+    notes = [*settled.notes, *checked.notes]
     with ExitStack() as staging:  # the table replaces an earlier one only once the kept clips are written too
         if output is not None:
-            additions = [
-                {
-                    "verdict": row.verdict,
-                    "score": row.score,
-                    "expected": clip.language,
-                    "heard": row.heard,
-                    "remark": row.message,
-                }
-                for clip, row in zip(written.clips, rows, strict=True)
-            ]
-            table = checked_list(Path(output), written.clips, additions)
+            table = _table(Path(output), written.clips, checked.rows)
             write_table(staging.enter_context(staged_file(Path(output))), table)
         if keep is not None and not isinstance(given, Corpus):
-            write_subset(given[0], settled.clips, checked.matching.clips, Path(keep), force=force)
-    return checked
+            notes += _keep(given[0], settled.clips, checked.rows, Path(keep), force=force)
+    return replace(checked, notes=notes)

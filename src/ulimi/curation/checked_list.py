@@ -12,7 +12,7 @@ from ulimi.corpus.tables.text import find_column, heading_key
 
 ADDED_COLUMNS = ("verdict", "score", "expected", "heard", "remark")
 _PREFIX = "ulimi_"
-"""For an added column whose name the list has taken."""
+"""Goes before the name of an added column that the list has already."""
 _RESOLVED_PATH = "resolved_path"
 _FOLDER_HEADER = ("path", "language", "speaker")
 
@@ -29,19 +29,19 @@ def _columns(header: Sequence[str]) -> list[_Column]:
 
 
 def _earlier_additions(header: Sequence[str]) -> set[str]:
-    """The headings that an earlier `check` added, which this one replaces."""
+    """Return the headings that an earlier `check` added, which this one replaces."""
     own = [_PREFIX + name if _PREFIX + name in header else name for name in ADDED_COLUMNS]
     return {*own, _RESOLVED_PATH} if set(own) <= set(header) else {_RESOLVED_PATH}
 
 
 def _path_from(folder: Path, clip: Clip) -> str:
-    """Relative if the audio lies under `folder`, so that the two can be moved together."""
+    """Return the clip's path, relative if it lies under `folder`, so that the two can be moved together."""
     path, folder = Path(os.path.abspath(clip.path)), Path(os.path.abspath(folder))  # noqa: PTH100
     return str(clip.path if clip.held else path.relative_to(folder) if path.is_relative_to(folder) else path)
 
 
 def _own_cells(clips: Sequence[Clip], folder: Path) -> list[dict[_Column, str]]:
-    """Each clip's row in its own list. Files in folders get a path, a language and a speaker."""
+    """Return each clip's row in its own list. Files in folders get a path, a language and a speaker."""
     layouts: dict[tuple[str, ...], list[tuple[int, _Column]]] = {}
     rows = []
     for clip in clips:
@@ -54,10 +54,12 @@ def _own_cells(clips: Sequence[Clip], folder: Path) -> list[dict[_Column, str]]:
     return rows
 
 
-def _column_for(meaning: str, columns: list[_Column]) -> _Column | None:
-    """The one that `read_corpus` would take."""
-    positions = find_column([heading for heading, _ in columns], COLUMNS[meaning])
-    return columns[positions[0]] if positions else None
+def _column_for(meaning: str, columns: list[_Column]) -> _Column:
+    """Return the column that `read_corpus` would take for `meaning`. If `columns` has none, add one."""
+    if positions := find_column([heading for heading, _ in columns], COLUMNS[meaning]):
+        return columns[positions[0]]
+    columns.append((meaning, 0))
+    return columns[-1]
 
 
 def _leads_to(name: str, clip: Clip, folders: Sequence[Path]) -> bool:
@@ -65,23 +67,21 @@ def _leads_to(name: str, clip: Clip, folders: Sequence[Path]) -> bool:
 
 
 def checked_list(
-    path: Path, clips: Sequence[Clip], additions: Sequence[Mapping[str, object]]
+    path: Path, clips: Sequence[Clip], channels: Sequence[int | None], additions: Sequence[Mapping[str, object]]
 ) -> list[Sequence[object]]:
-    """The header and rows of the table at `path`.
+    """Return the header and the rows of the table at `path`.
 
-    `clips` have their labels as they were written, and `additions` has the `ADDED_COLUMNS` of each.
-
-    No cell of a list changes. So that the table is still a corpus, it gets a `language` column if the list has none,
-    and a `resolved_path` column if the list's paths do not lead to the audio from where the table is.
+    Each row has a clip with its label as it was written, its channel if it is one talker of that clip, and its
+    `ADDED_COLUMNS`. So that the table is still a corpus, it gets a `language` and a `channel` column where it needs
+    them, and a `resolved_path` column if the list's paths do not lead to the audio from where the table is.
     """
     rows = _own_cells(clips, path.parent)
     columns = list(dict.fromkeys(column for row in rows for column in row))
     taken = {heading_key(heading) for heading, _ in columns}
-    if not (path_column := _column_for("path", columns)):
-        columns.append(path_column := ("path", 0))
-    if not (language_column := _column_for("language", columns)):
-        columns.append(language_column := ("language", 0))
-    for clip, row, added in zip(clips, rows, additions, strict=True):
+    path_column, language_column = _column_for("path", columns), _column_for("language", columns)
+    for clip, row, channel, added in zip(clips, rows, channels, additions, strict=True):
+        if channel is not None:
+            row[_column_for("channel", columns)] = str(channel)
         row.setdefault(path_column, _path_from(path.parent, clip))
         if not row.get(language_column):
             row[language_column] = str(added["expected"])
@@ -100,5 +100,5 @@ def checked_list(
 
 
 def _holds_its_audio(clip: Clip) -> bool:
-    """Such a row's times do not apply to its audio, which a reader can tell only from `resolved_path`."""
+    """Whether the clip's list holds its audio. Only `resolved_path` tells a reader that its times do not apply."""
     return clip.origin is not None and clip.origin.listing.path_column is None

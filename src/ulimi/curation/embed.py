@@ -13,8 +13,8 @@ from ulimi.common.arrays import Floats
 from ulimi.common.effort import Effort
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.reading import CorpusSource
-from ulimi.curation.analysis import Analysis, ModelSource, open_model
-from ulimi.curation.recordings import analyse_recordings, input_files, list_recordings, part_columns
+from ulimi.curation.analysis import Analysis, ModelSource, analyse, open_model
+from ulimi.curation.recordings import input_files, list_recordings, part_columns
 from ulimi.runtime.files import atomic_path, check_output, write_table
 from ulimi.runtime.folders import written_together
 
@@ -23,35 +23,40 @@ _SUFFIXES = (".npz", ".npy", ".ark")
 
 @dataclass(frozen=True)
 class Embeddings:
-    """What `embed` returns."""
+    """The vectors that `embed` made, and the recordings that gave none."""
 
     clips: list[Clip]
-    """Those that have speech, in order."""
+    """The clips that have speech, in order. Each talker of a call is a clip, with its `channel`."""
     vectors: Floats
     """(clips, dimensions), float32. Each row has a length of one, so a dot product is a cosine."""
     no_speech: list[str]
     """The other clips that could be read."""
     errors: list[str]
-    """A message for each that could not."""
+    """A message for each clip that could not be read."""
+    positions: list[int]
+    """For each vector, the place of its recording or row in the input, from 0."""
 
     @property
     def paths(self) -> list[str]:
-        """One for each row of `vectors`."""
+        """The path of each row of `vectors`."""
         return [str(clip.path) for clip in self.clips]
 
 
 def _companions(output: Path) -> list[Path]:
-    """The table of paths and, for Kaldi, the index."""
+    """Return the files that go beside `output`: the table of paths and, for Kaldi, the index."""
     table = output.with_suffix(".paths.tsv")
     return [table, output.with_suffix(".scp")] if output.suffix.lower() == ".ark" else [table]
 
 
 def _kaldi_keys(clips: Sequence[Clip]) -> list[str]:
-    """A Kaldi or lhotse clip's own id, and otherwise its path. Keys hold no spaces, and no two are equal."""
+    """Return a key for each clip: its Kaldi or lhotse id, or its path and channel. No two are equal."""
     keys, taken = [], Counter[str]()
     for clip in clips:
-        has_id = clip.origin and clip.origin.listing.layout in ("kaldi", "lhotse")
-        key = stem = "_".join((clip.origin.cells[0] if clip.origin and has_id else str(clip.path)).split())
+        if clip.origin and clip.origin.listing.layout in ("kaldi", "lhotse"):
+            name = clip.origin.cells[0]
+        else:
+            name = str(clip.path) if clip.channel is None else f"{clip.path}-{clip.channel}"
+        key = stem = "_".join(name.split())
         while taken[key]:
             taken[stem] += 1
             key = f"{stem}-{taken[stem]}"
@@ -83,7 +88,8 @@ def _write(output: Path, folder: Path, embeddings: Embeddings, analyses: Sequenc
             if output.suffix.lower() == ".npy":
                 np.save(file, embeddings.vectors)
             else:
-                np.savez(file, vectors=embeddings.vectors, paths=np.array(embeddings.paths, str))
+                channels = np.array([-1 if clip.channel is None else clip.channel for clip in embeddings.clips], int)
+                np.savez(file, vectors=embeddings.vectors, paths=np.array(embeddings.paths, str), channels=channels)
     parts, remaining = part_columns(each.clip for each in analyses), iter(keys)
     rows: list[list[object]] = [["path", *parts, "key" if index else "row", "status", "speech_seconds", "message"]]
     for each in analyses:
@@ -104,10 +110,10 @@ def embed(
     force: bool = False,
     jobs: int | None = None,
 ) -> Embeddings:
-    """A vector for each recording in some files, folders, lists or records. `Model.embed` gives that of one.
+    """Make a vector for each talker in some files, folders, lists or records.
 
-    `output` is NAME.npz (`vectors` and `paths`), NAME.npy, or NAME.ark, which gets a NAME.scp. Beside it,
-    NAME.paths.tsv has a row for every recording. Only vectors of one model and one effort can be compared.
+    `output` is NAME.npz (`vectors`, `paths` and `channels`), NAME.npy, or NAME.ark, which gets a NAME.scp. Beside it,
+    NAME.paths.tsv lists every recording. Only vectors of one model and one effort can be compared.
     """
     found = list_recordings(audio)
     if output is not None:
@@ -116,13 +122,14 @@ def embed(
         for companion in _companions(Path(output)):
             check_output(companion, force=force, inputs=inputs)
     loaded = open_model(model)
-    analyses = analyse_recordings(loaded, found, effort, jobs, most_parts=None)
+    analyses = analyse(loaded, found, effort, jobs, most_parts=None)
     vectors = [each.speech.vector for each in analyses if each.speech]
     embeddings = Embeddings(
         [each.clip for each in analyses if each.speech],
         np.stack(vectors) if vectors else np.zeros((0, 0), np.float32),
         [each.clip.description for each in analyses if not (each.speech or each.error)],
         [each.error for each in analyses if each.error],
+        [each.position for each in analyses if each.speech],
     )
     if output is not None:
         with written_together(Path(output).parent) as folder:

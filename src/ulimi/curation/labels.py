@@ -67,7 +67,7 @@ class LabelCheck:
     language: str
     """The model's best language for the clip."""
     probability: float
-    """Of that language."""
+    """The probability of that language."""
 
     @property
     def verdict(self) -> LabelVerdict:
@@ -94,13 +94,13 @@ def _log_odds(share: float) -> float:
 
 
 def _likelihood_ratios(probabilities: Floats, column: int) -> Floats:
-    """Logs, from probabilities that add up to 1."""
+    """Return each clip's log-likelihood ratio of one language to the others, from rows that add up to 1."""
     own, languages = probabilities[:, column], probabilities.shape[1]
     return np.log((own + _LEAST_PROBABILITY) / (1 - own + _LEAST_DOUBT) * max(languages - 1, 1))
 
 
 def _right_share(log_ratios: Floats) -> float:
-    """How much of a label is right, by expectation-maximisation, from each clip's log-likelihood ratio."""
+    """Estimate how much of a label is right, by expectation-maximisation, from each clip's log-likelihood ratio."""
     share = _USUAL_RIGHT_SHARE
     for _ in range(_SHARE_STEPS):
         beliefs = _sigmoid(_log_odds(share) + log_ratios)
@@ -109,10 +109,10 @@ def _right_share(log_ratios: Floats) -> float:
 
 
 def _contrast(label: str, vectors: Floats, probabilities: Floats, languages: Sequence[str]) -> Floats:
-    """For a label that the model lacks: the best language's probability, times the share of clips unlike this one.
+    """Return each clip's probability of its best language, times the share of the label's clips that are unlike it.
 
-    A model takes a new language for one that it knows, so being sure of that one proves nothing by itself. The
-    label's relatives never count.
+    This is for a label that the model lacks. A model takes a new language for one that it knows, so being sure of
+    that one proves nothing by itself. The label's relatives never count.
     """
     family = family_of(label)
     is_unrelated = np.array([family is None or family != family_of(language) for language in languages])
@@ -122,9 +122,9 @@ def _contrast(label: str, vectors: Floats, probabilities: Floats, languages: Seq
 
 
 def _in_second_language(label: str, probabilities: Floats, languages: Sequence[str]) -> Mask:
-    """For a label that the model lacks: the clips in an unrelated language that many surely are in, and many not.
+    """Find the clips in an unrelated language that many of the label's clips surely are in, and many surely not.
 
-    That holds however alike one voice, or one synthesiser, makes the clips' vectors.
+    This is for a label that the model lacks. It holds however alike one voice makes the clips' vectors.
     """
     family, is_certain = family_of(label), probabilities > _CERTAIN
     is_unrelated = np.array([family is not None and family_of(each) not in (None, family) for each in languages])
@@ -134,7 +134,7 @@ def _in_second_language(label: str, probabilities: Floats, languages: Sequence[s
 
 
 def _main_language(vectors: Floats, beliefs: Floats) -> Mask:
-    """Which clips are in the most believed cluster, or one near it. Between two languages, a mean is near to both."""
+    """Find the clips in or near the most believed cluster. The mean of two languages would be near to both."""
     numbers = cluster(vectors).numbers
     if numbers.max() < 1:
         return np.ones(len(vectors), bool)
@@ -177,7 +177,7 @@ class _Label:
         return _sigmoid(self.scores) * self._is_core
 
     def centre(self) -> Floats:
-        """The direction of its clips, each weighted by the belief in its label. Shorter where few are believed."""
+        """Return the mean direction of the believed clips. It is shorter where few are believed."""
         beliefs = self._beliefs
         return unit_norm(beliefs @ self._vectors) * _support(beliefs.sum())
 
@@ -198,14 +198,14 @@ class _Label:
 
 
 def _support(clips: Floats) -> Floats:
-    """From 0 to 1: how far the evidence of so many other clips is trusted."""
+    """Return how far the evidence of so many other clips is trusted, from 0 to 1."""
     return np.maximum(clips, 0) / (np.maximum(clips, 0) + _HALF_SUPPORT)
 
 
 def check_labels(
     clips: Sequence[Clip], vectors: Floats, probabilities: Floats, languages: Sequence[str]
 ) -> list[LabelCheck]:
-    """A result for each clip. One with an empty label is unsure.
+    """Judge the label of each clip. One with an empty label is unsure.
 
     `vectors` is (clips, dimensions), each of length one. `probabilities` is (clips, languages), and a row adds up to
     less than 1 by the chance of a language that the model lacks.
@@ -231,16 +231,16 @@ def check_labels(
 
 
 def check_analysed(analyses: Sequence[Analysis], languages: Sequence[str]) -> list[LabelCheck]:
-    """`check_labels` for those of the clips that have speech."""
+    """Check the labels of those clips that have speech, as `check_labels` does."""
     if not (speech := [each.speech for each in analyses if each.speech]):
         return []
     vectors = np.stack([each.vector for each in speech])
-    probabilities = np.stack([each.overall_probabilities for each in speech])
+    probabilities = np.stack([each.probabilities for each in speech])
     return check_labels([each.clip for each in analyses if each.speech], vectors, probabilities, languages)
 
 
 def label_notes(checks: Sequence[LabelCheck], languages: Sequence[str]) -> list[str]:
-    """On each label that the model lacks, and each that it mostly takes for another language."""
+    """Return a note on each label that the model lacks, and on each that it mostly takes for another language."""
     answers: dict[str, Counter[str]] = {}
     mismatches = Counter(check.clip.language for check in checks if check.verdict == "mismatch")
     for check in checks:

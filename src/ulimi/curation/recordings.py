@@ -1,37 +1,33 @@
 """The input of `group` and `embed`: recordings with no labels, wherever they lie."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ulimi.audio.folders import audio_files
 from ulimi.audio.sources import Decoder, Encoded
-from ulimi.common.effort import Effort
 from ulimi.common.errors import AudioError, CorpusError
 from ulimi.corpus.clip import Clip, Corpus
 from ulimi.corpus.layouts.records import is_frame
 from ulimi.corpus.reading import CorpusSource, paths_or_corpus, read_every_row
-from ulimi.curation.analysis import Analysis, analyse
-from ulimi.model.model import Model
-from ulimi.runtime.files import canonical_path
+from ulimi.curation.analysis import Analysis
 
 _LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".list", ".lst", ".json", ".jsonl", ".gz", ".parquet", ".scp", ".xlsx")
 _PART_COLUMNS = ("channel", "start", "end", "speaker", "track")
 
 
-def _clips_at(path: Path) -> Iterator[Clip | Analysis]:
-    """A list that is malformed is an error for the whole job. A folder with no audio is one failed row."""
+def _clips_at(path: Path) -> Sequence[Clip | Analysis]:
+    """Read a file, a list or a folder. A malformed list stops the whole job, but a bad folder is one failed row."""
     if not os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it raises for no path
         is_list = path.suffix.lower() in _LIST_SUFFIXES
-        yield from read_every_row(path, labels_from_folders=False).clips if is_list else [Clip(path, "")]
-        return
+        return read_every_row(path, labels_from_folders=False).clips if is_list else [Clip(path, "")]
     try:
         files = [Clip(Path(name), "") for name in audio_files(str(path))]
-        yield from files or read_every_row(path, labels_from_folders=False).clips
+        return files or read_every_row(path, labels_from_folders=False).clips
     except (AudioError, CorpusError) as error:
-        yield Analysis(Clip(path, ""), error=str(error))
+        return [Analysis(Clip(path, ""), error=str(error))]
 
 
 def _as_record(item: Any) -> Any:
@@ -39,36 +35,24 @@ def _as_record(item: Any) -> Any:
 
 
 def list_recordings(audio: CorpusSource) -> list[Clip | Analysis]:
-    """A clip for each recording or row, in order. A folder that cannot be read gives a failed analysis."""
+    """Return an unlabelled clip for each recording or row, in order. A bad folder gives a failed analysis."""
     if isinstance(audio, Iterable) and not (isinstance(audio, str | Mapping | Encoded) or is_frame(audio)):
         audio = map(_as_record, audio)
     given = paths_or_corpus(audio, every_row=True)
     found = given.clips if isinstance(given, Corpus) else [each for path in given for each in _clips_at(path)]
     if not found:
         raise CorpusError("there are no recordings. Give files, folders or a list")
-    return list(found)
+    return [replace(each, language="") if isinstance(each, Clip) else each for each in found]
 
 
 def input_files(found: Iterable[Clip | Analysis]) -> set[Path]:
-    """The recordings and the lists that the clips come from, which no output may replace."""
+    """Return the recordings and the lists that the clips come from, which no output may replace."""
     clips = [each for each in found if isinstance(each, Clip)]
     return {clip.path for clip in clips if not clip.held} | {clip.origin.listing.path for clip in clips if clip.origin}
 
 
-def analyse_recordings(
-    model: Model, found: list[Clip | Analysis], effort: Effort | None, jobs: int | None, most_parts: int | None
-) -> list[Analysis]:
-    distinct: dict[object, Clip | Analysis] = {}
-    for each in found:
-        clip = each if isinstance(each, Clip) else each.clip
-        distinct.setdefault((canonical_path(clip.path), *clip.extent[1:]), each)
-    clips = [replace(each, language="") for each in distinct.values() if isinstance(each, Clip)]
-    analysed = iter(analyse(model, clips, effort, jobs, most_parts))
-    return [next(analysed) if isinstance(each, Clip) else each for each in distinct.values()]
-
-
 def part_columns(clips: Iterable[Clip]) -> list[str]:
-    """The fields beyond the path that some of `clips` have, which a table of them must therefore show."""
+    """Return the fields beyond the path that some of `clips` have, which a table of them must therefore show."""
     used = {name for clip in clips for name in _PART_COLUMNS if _is_set(clip, name)}
     return [name for name in _PART_COLUMNS if name in used]
 
