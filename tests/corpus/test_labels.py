@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from conftest import TEST
@@ -54,3 +56,42 @@ def test_a_speaker_is_recognised_under_a_name_that_had_no_code_when_the_model_wa
     saved = _hashes("salt", ["isixhosa/ann"])
     assert np.isin(saved, speaker_hashes("salt", "isiXhosa", "Ann")).all()
     assert np.isin(speaker_hashes("salt", "xh", "ann"), speaker_hashes("salt", "isiXhosa", "Ann")).all()
+
+
+def labelled(tmp_path, labels):
+    return lines(tmp_path / "list.csv", ["path,language", *(f"{n}.wav,{label}" for n, label in enumerate(labels))])
+
+
+def test_placeholders_and_statuses_are_no_labels_but_real_codes_are(tmp_path):
+    words = ["?", "??", "-", "N/A", "n.a.", "#N/A", "NA", "NaN", "None", "TBD", "und", "zxx", "(unknown)", "Unknown"]
+    words += ["uncertain", "No_Speech", "no speech", "error", "mixed", "unsure", "Other", "skip"]
+    corpus = ulimi.read_corpus(labelled(tmp_path, [*words, "na", "no", "nan", "mix", "हिन्दी"]))
+    assert corpus.languages == ["mix", "na", "nan", "no", "हिन्दी"]
+    assert f"left out {len(words)} clips whose label names no language: '?' (1)" in corpus.notes[0]
+    marked = [clip.language for clip in ulimi.read_corpus(corpus).unlabelled]
+    assert (len(marked), marked.count("no speech"), marked[-2:]) == (len(words), 2, ["other", "skip"])
+    with pytest.raises(CorpusError, match=r"no label of the corpus names a language.*'\?' \(2\)"):
+        ulimi.read_corpus(labelled(tmp_path, ["?", "?", "n/a"]))
+
+
+def test_a_label_map_comes_before_the_placeholders(tmp_path):
+    corpus = ulimi.read_corpus(labelled(tmp_path, ["other", "en", "fr"]), "other=Sheng, fr=skip")
+    assert (corpus.languages, [clip.language for clip in corpus.unlabelled]) == (["Sheng", "en"], ["skip"])
+
+
+@pytest.mark.parametrize(("slip", "meant"), [("Tamill", "Tamil"), ("frnech", "French"), ("Swahli", "Swahili")])
+def test_a_near_miss_is_queried_and_both_remedies_work(tmp_path, slip, meant):
+    table = labelled(tmp_path, [slip, "?", "en"])
+    with pytest.raises(CorpusError, match=f"Did you mean '{meant}'") as raised:
+        ulimi.read_corpus(table)
+    correction, confirmation = re.findall(r"--label-map (\w+=\w+)", str(raised.value))
+    assert meant in ulimi.read_corpus(table, correction).languages
+    assert slip in ulimi.read_corpus(ulimi.read_corpus(table, confirmation)).languages
+    assert slip in ulimi.read_corpus(table, known=[slip]).languages
+
+
+def test_new_labels_pass_unless_they_nearly_spell_one_of_the_models(tmp_path):
+    labels = ["Sheng", "Tamil 2", "Tamil B", "Swahili (coast)", "Spanglish", "Hindko", "Camfranglai"]
+    assert ulimi.read_corpus(labelled(tmp_path, labels)).languages == sorted(labels)
+    with pytest.raises(CorpusError, match="Did you mean 'Camfranglais'"):
+        ulimi.read_corpus(tmp_path / "list.csv", known=["Camfranglais"])

@@ -70,3 +70,15 @@ def test_a_prepared_folder_trains_on_train_and_is_evaluated_on_test(tmp_path):
     trials = model.evaluate(tmp_path).trials
     assert [trial.clip.path for trial in trials] == [tmp_path / cut.path for cut in sets["test"]]
     assert not any(trial.seen for name in ("dev", "test") for trial in model.evaluate(tmp_path / f"{name}.tsv").trials)
+
+
+def test_common_voice_trains_on_no_dev_or_test_clip_or_speaker(tmp_path):
+    sets = {"train": ["a\t1.mp3"], "dev": ["b\t2.mp3"], "test": ["c\t3.mp3"]}
+    sets["validated"] = ["a\t1.mp3", "b\t2.mp3", "c\t3.mp3", "c\t4.mp3", "d\t5.mp3"]
+    for name, rows in sets.items():
+        lines(tmp_path / f"sw/{name}.tsv", ["client_id\tpath", *rows])
+    (tmp_path / "sw/clips").mkdir()
+    for corpus in (tmp_path, tmp_path / "sw"):
+        assert [speakers(corpus, split=split) for split in ("train", "dev", "test")] == [["a", "d"], ["b"], ["c"]]
+        assert "left out 3 clips of dev and test and their speakers" in ulimi.read_corpus(corpus).notes[0]
+    assert speakers(tmp_path, split="all") == speakers(tmp_path / "sw/validated.tsv") == [*"abccd"]

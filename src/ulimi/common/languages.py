@@ -18,6 +18,20 @@ from ulimi.common.wording import listed
 _TAG = re.compile(r"[a-zA-Z]{2,3}([-_][a-zA-Z0-9]{2,8})*")
 _LATIN_ACCENTS = re.compile("[\u0300-\u036f]")
 _MISSPELLING_SIMILARITY = 0.7
+_NEAR_MISS_SIMILARITY = 0.8  # one wrong letter in five
+
+_PLACEHOLDER = re.compile(
+    # Nothing but punctuation, as in ? and -
+    "|xx+|n a|none|null|nil|blank|empty|missing|undefined|unspecified|unlabell?ed|unidentified|undetermined|unclear"
+    "|tb[acd]|to ?do|unk|idk|(don t|dont|do not) know|not (sure|known|applicable|available|set)"
+    "|no (idea|label|language)|unknown language|others|skipped|multiple"
+    # ISO 639's codes for no single language
+    "|und|mul|mis|zxx"
+    # Ulimi's own statuses and verdicts, and the answers of the labelling page
+    "|ok|unknown|uncertain|no ?speech|error|mixed|match|mismatch|unsure|other|skip"
+)
+_MISSING_VALUES = ("NA", "NaN", "<NA>", "#REF!", "#VALUE!", "#NAME?")
+"""R, pandas and spreadsheets write these. Case matters, since `na` is Nauruan and `nan` is Min Nan."""
 
 _SAME_LANGUAGE = {"nb": "no", "tl": "fil", "zlm": "ms"}
 """Codes that corpora and Whisper use for one language, besides a macrolanguage and its dominant member."""
@@ -26,7 +40,15 @@ _AKAN, _TWI = "ak", "tw"
 _UNSHARED_MACROLANGUAGES = {"ku", "ms", "no", "sh", "zh"}
 """As a label of speech, each of these means one member: `zh` is Mandarin and does not cover Cantonese."""
 
-_EXTRA_NAMES = {"naija": "pcm", "nigerianpidginenglish": "pcm", "asantetwi": _TWI, "akuapemtwi": _TWI}
+_EXTRA_NAMES = {
+    "naija": "pcm",
+    "nigerianpidginenglish": "pcm",
+    "asantetwi": _TWI,
+    "akuapemtwi": _TWI,
+    "soranikurdish": "ckb",
+    "sorani": "ckb",
+    "cantonesechinese": "yue",
+}
 """Common names that language_data lacks, as `_name_key` writes them."""
 _BANTU_PREFIXES = ("chi", "ci", "ichi", "iki", "isi", "ki", "lu", "olu", "se", "shi", "si", "tshi", "xi")
 """Noun-class prefixes that make a language's name from a stem: Xi-tsonga, Tshi-venda."""
@@ -45,12 +67,23 @@ def fold(label: str) -> str:
     return tidy(label).casefold().replace(" ", "")
 
 
+def placeholder(label: str) -> str | None:
+    """The word for a label that names no language, such as `?`, `N/A` or `no_speech`; None for any other label.
+
+    The word is in lower case and has spaces for underscores, so `No_Speech` gives `no speech`.
+    """
+    label = tidy(label)
+    words = " ".join(re.findall(r"[^\W_]+", label.casefold()))
+    is_placeholder = label in _MISSING_VALUES or (label and _PLACEHOLDER.fullmatch(words))
+    return label.casefold().replace("_", " ") if is_placeholder else None
+
+
 def _without_accents(name: str) -> str:
     return unicodedata.normalize("NFC", _LATIN_ACCENTS.sub("", unicodedata.normalize("NFD", name)))
 
 
 def _name_key(name: str) -> str:
-    return fold(_without_accents(name))
+    return fold(_without_accents(name)).replace("-", "").replace("_", "")
 
 
 def _code_for_name(name: str, written_in: str) -> str | None:
@@ -175,6 +208,29 @@ def misspelt(label: str, known: Sequence[str], similarity: float = _MISSPELLING_
     spellings = {spelling.casefold(): spelling for each in known for spelling in (name_of(each), each)}
     close = difflib.get_close_matches(label[:80].casefold(), spellings, n=1, cutoff=similarity)
     return spellings[close[0]] if close else None
+
+
+@functools.cache
+def _common_languages() -> list[str]:
+    """The codes of the languages that have two letters in ISO 639, or a family in assets/families.toml."""
+    from langcodes.data_dicts import LANGUAGE_ALPHA3
+
+    return [*LANGUAGE_ALPHA3, *_families()]
+
+
+def near_miss(label: str, known: Sequence[str]) -> str | None:
+    """The name of a common or `known` language that `label` seems to be a slip for, as `Tamill` is for Tamil.
+
+    A real code or name is no slip. Nor is a label with a digit or a further word, such as `Tamil 2` or `Tamil B`.
+    """
+    if code_of(label) or match(label, known) or any(map(str.isdigit, label)):
+        return None
+
+    def has_its_shape(name: str) -> bool:
+        return abs(len(name) - len(label)) <= 1 and name.count(" ") >= label.count(" ")
+
+    names = [name for name in map(name_of, [*known, *_common_languages()]) if has_its_shape(name)]
+    return misspelt(label, names, _NEAR_MISS_SIMILARITY)
 
 
 def find_language(label: str, known: Sequence[str]) -> str:

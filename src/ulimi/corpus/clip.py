@@ -14,7 +14,8 @@ from ulimi.corpus.origins import Origin
 from ulimi.vad.detector import Method
 from ulimi.vad.windows import Window, windows_of
 
-Split = Literal["train", "dev", "test"]
+Split = Literal["train", "dev", "test", "reserved"]
+"""A reserved clip is in no set, but its speaker is in the dev or test set, so it must not be trained on."""
 
 _PATH_PARTS_SHOWN = 3  # language, speaker and file
 
@@ -24,22 +25,24 @@ class HeldAudio:
     """A recording that was given in memory."""
 
     digest: str
-    """Of its bytes or samples."""
+    """The hash of its bytes or samples."""
     cell: Mapping[str, Any] = field(compare=False, repr=False)
-    """As an audio column of `datasets` holds it."""
+    """The audio, in the form that an audio column of `datasets` has."""
 
 
 @dataclass(frozen=True)
 class Clip:
+    """A stretch of one recording, with its label."""
+
     path: Path
     """A file, or a row of a Parquet shard such as `train.parquet#12`. With `held` audio it is only a name."""
     language: str
     speaker: str | None = None
     channel: int | None = None
-    """From 0. None takes every channel that has a talker."""
+    """Channels count from 0. None takes every channel that has a talker."""
     start: float = 0.0
     end: float | None = None
-    """Both in seconds. None is the end of the file."""
+    """The start and the end are in seconds. An end of None is the end of the file."""
     call: str | None = None
     """What the clip was cut from, where that is not `path`."""
     source: str | None = None
@@ -47,25 +50,25 @@ class Clip:
     split: Split | None = None
     """The set that the clip is in, where its corpus is divided."""
     track: int | None = None
-    """From 0. None is the file's default audio track."""
+    """Tracks count from 0. None is the file's default audio track."""
     held: HeldAudio | None = None
     origin: Origin | None = field(default=None, compare=False, repr=False)
     """The row that it was read from. None for a file in a folder."""
 
     @contextmanager
     def open(self) -> Iterator[Audio]:
-        """Its whole recording."""
+        """Open the whole recording that the clip lies in."""
         source = self.held.cell if self.held else self.path
         with open_tracks(source, track="default" if self.track is None else self.track) as [audio]:
             yield audio
 
     def with_absolute_path(self) -> "Clip":
-        """For a cluster's workers, which run in other folders."""
+        """The same clip with a path that a cluster's workers can open from their own folders."""
         return self if self.held else replace(self, path=self.path.absolute())
 
     @property
     def extent(self) -> tuple[str, int | None, int | None, float, float | None]:
-        """Equal for clips of the same part of the same file."""
+        """A key that is equal for clips of the same part of the same file."""
         return os.path.abspath(self.path), self.track, self.channel, self.start, self.end  # noqa: PTH100
 
     @property
@@ -105,12 +108,19 @@ class Clip:
 
 @dataclass
 class Corpus:
+    """Labelled clips, with notes on how they were read."""
+
     clips: list[Clip]
     notes: list[str] = field(default_factory=list)
-    """What was passed over or merged in reading it."""
+    """Each note says what was passed over or merged in reading the corpus."""
+    unlabelled: list[Clip] = field(default_factory=list)
+    """The clips whose label names no language. Each has that word as its `language`: `other`, `no speech`, `?`."""
+    confirmed: frozenset[str] = frozenset()
+    """The labels that a label map gave, which are therefore not queried as misspellings."""
 
     @classmethod
     def join(cls, parts: Iterable["Corpus"]) -> "Corpus":
+        """One corpus of the clips and notes of several that have just been read."""
         clips, notes = [], []
         for part in parts:
             clips += part.clips

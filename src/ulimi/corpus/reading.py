@@ -12,22 +12,21 @@ from ulimi.audio.folders import audio_files, is_audio_file
 from ulimi.common.errors import CorpusError, UsageError
 from ulimi.common.languages import tidy
 from ulimi.common.wording import counted
-from ulimi.corpus.clip import Clip, Corpus, Split
-from ulimi.corpus.labels import settle_labels
-from ulimi.corpus.layouts import lhotse
+from ulimi.corpus.clip import Clip, Corpus
+from ulimi.corpus.labels import LabelMap as LabelMap
+from ulimi.corpus.labels import query_near_misses, settle_labels
+from ulimi.corpus.layouts import common_voice, lhotse
 from ulimi.corpus.layouts.kaldi import read_kaldi
-from ulimi.corpus.layouts.lists import SPONTANEOUS_PREFIX, read_clip_table, read_manifest
+from ulimi.corpus.layouts.lists import read_clip_table, read_manifest
 from ulimi.corpus.layouts.records import is_frame, read_parquet, read_records
-from ulimi.corpus.splits import SplitChoice, select_split, split_in_name, split_named
+from ulimi.corpus.splits import SplitChoice, in_split, select_split, split_in_name, split_named
 from ulimi.corpus.tables.text import read_json_lines
 
 CorpusSource = str | os.PathLike[str] | Corpus | Iterable[str | os.PathLike[str]] | Iterable[Any]
 """A path or several, a `Corpus`, a data frame, a Hugging Face dataset, or an iterable of records."""
-LabelMap = Mapping[str, str] | str | os.PathLike[str] | None
 
 _MANIFEST_SUFFIXES = (".json", ".jsonl")
 _LIST_SUFFIXES = (".tsv", ".csv", *_MANIFEST_SUFFIXES)
-_WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 _LIST_NAMES = ("metadata.csv", "metadata.tsv", "metadata.jsonl", "metadata.parquet", "manifest.json", "manifest.jsonl")
 _THESIS_NAME = re.compile(r"(?P<call>(?P<language>.+)_\d+sec.*?)[LR]?(\.\d+)?", re.IGNORECASE)
 
@@ -51,11 +50,14 @@ def paths_or_corpus(source: CorpusSource, *, every_row: bool = False) -> list[Pa
     return read_records(items, every_row=every_row)
 
 
-def read_corpus(source: CorpusSource, label_map: LabelMap = None, *, split: SplitChoice = "train") -> Corpus:
+def read_corpus(
+    source: CorpusSource, label_map: LabelMap = None, *, split: SplitChoice = "train", known: Sequence[str] = ()
+) -> Corpus:
     """Read one corpus or several in any layout, or a data frame, a dataset or an iterable of records.
 
-    `label_map` renames labels: a mapping, or a table of from and to. `split` is the set to read from a corpus
-    that is divided into train, dev and test. A `Corpus` is never divided again.
+    `label_map` renames labels: a mapping, a table of from and to, or `old=new`. `split` is the set to read from a
+    corpus that is divided into train, dev and test. A `Corpus` is never divided again. A label that nearly spells a
+    common language, or one of a model's `known` ones, is refused unless the label map gives it.
     """
     if split not in get_args(SplitChoice):
         raise UsageError(f"split is {split!r}. Choose from {', '.join(get_args(SplitChoice))}")
@@ -67,15 +69,16 @@ def read_corpus(source: CorpusSource, label_map: LabelMap = None, *, split: Spli
         whole = Corpus.join(parts.values())
         chosen = Corpus.join(select_split(part, split, str(path)) for path, part in parts.items())
     if not chosen.clips:
-        raise CorpusError("the corpus is empty. Give a folder or a list of recordings")
+        raise CorpusError("; ".join(["the corpus is empty. Give a folder or a list of recordings", *chosen.notes]))
 
-    settled = settle_labels(chosen, whole.languages, label_map or {})
+    settled = settle_labels(chosen, whole.languages, label_map)
+    query_near_misses(settled, known)
     clips: dict[object, Clip] = {}
     for clip in filter(lambda clip: clip.language, settled.clips):
         clips.setdefault((clip.extent, clip.language, clip.speaker), clip.with_absolute_path())
     if repeats := sum(bool(clip.language) for clip in settled.clips) - len(clips):
         settled.notes.append(f"left out {counted(repeats, 'repeated row')}")
-    return Corpus(list(clips.values()), settled.notes)
+    return replace(settled, clips=[*clips.values()], unlabelled=[*map(Clip.with_absolute_path, settled.unlabelled)])
 
 
 def read_every_row(path: Path, *, labels_from_folders: bool) -> Corpus:
@@ -89,15 +92,6 @@ def read_every_row(path: Path, *, labels_from_folders: bool) -> Corpus:
     return _LayoutReader(every_row=True, labels_from_folders=labels_from_folders).read(path)
 
 
-def _in_split(corpus: Corpus, split: Split | None) -> Corpus:
-    return Corpus([replace(clip, split=split or clip.split) for clip in corpus.clips], corpus.notes)
-
-
-def _is_common_voice_locale(folder: Path) -> bool:
-    is_scripted = any(folder.glob("clips")) and any(folder.glob("*.tsv"))
-    return is_scripted or any(folder.glob(f"{SPONTANEOUS_PREFIX}*.tsv"))
-
-
 @dataclass(frozen=True)
 class _LayoutReader:
     every_row: bool = False
@@ -109,6 +103,8 @@ class _LayoutReader:
                 f"{path} does not exist. Give a folder of languages, a table, a Kaldi directory or a manifest"
             )
         corpus = self._read_folder(path) if path.is_dir() else self._read_file(path)
+        if not corpus.clips and corpus.notes and path.is_file():
+            raise CorpusError(f"{path} has no row that can be used. {'; '.join(corpus.notes)}")
         if not corpus.clips and not self.labels_from_folders:
             raise CorpusError(f"{path} has no audio. Check the path")
         if not corpus.clips:
@@ -124,8 +120,6 @@ class _LayoutReader:
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix
         if is_audio_file(path):
             raise CorpusError(f"{path} is one recording, not a corpus. Put it in a folder named after its language")
-        if suffix in _WORKBOOK_SUFFIXES:
-            raise CorpusError(f"{path} is a workbook. Save it as 'CSV UTF-8'")
         if path.name == "wav.scp":
             return read_kaldi(path.parent, every_row=self.every_row)
         if parquet.is_shard(path):
@@ -137,21 +131,25 @@ class _LayoutReader:
         return read(path, entries, every_row=self.every_row)
 
     def _read_folder(self, root: Path) -> Corpus:
-        """A folder with its own lists, a Common Voice release, a folder for each set, or a folder for each language."""
+        """Read a folder that has its own lists, or a folder in it for each locale, set or language."""
         if corpus := self._read_listed_folder(root):
             return corpus
         subfolders = sorted(folder for folder in root.glob("[!.]*") if folder.is_dir() and folder.name != "__MACOSX")
-        if locales := [folder for folder in subfolders if _is_common_voice_locale(folder)]:
+        if locales := [folder for folder in subfolders if common_voice.is_locale(folder)]:
             return Corpus.join(
                 self._read_listed_folder(locale) or Corpus([], [f"{locale} has no validated.tsv"]) for locale in locales
             )
-        if next(audio_files(str(root)), None) is None and (shards := sorted(root.rglob(f"[!.]*{parquet.SUFFIX}"))):
+        manifests = [lhotse.manifests_in(folder) for folder in subfolders]  # lhotse's folder for each language
+        has_audio = next(audio_files(str(root)), None) is not None
+        if any(manifests) and (all(manifests) or not has_audio):
+            return self._read_parts(root, [manifest for own in manifests for manifest in own])
+        if not has_audio and (shards := sorted(root.rglob(f"[!.]*{parquet.SUFFIX}"))):
             return self._read_parts(root, shards)
         splits = {folder: split for folder in subfolders if (split := split_named(folder.name))}
         if "train" not in splits.values():
             return self._read_recordings(root)
         corpus = Corpus.join(
-            _in_split(self._read_listed_folder(folder) or self._read_recordings(folder), split)
+            in_split(self._read_listed_folder(folder) or self._read_recordings(folder), split)
             for folder, split in splits.items()
         )
         if others := [folder for folder in subfolders if folder not in splits]:
@@ -159,24 +157,22 @@ class _LayoutReader:
         return corpus
 
     def _read_listed_folder(self, folder: Path) -> Corpus | None:
-        """A folder that has a list of its own audio; None for any other."""
+        """Read a folder that has a list of its own audio. Any other folder gives None."""
         if (folder / "wav.scp").exists():
             return read_kaldi(folder, every_row=self.every_row)
-        if (folder / "clips").is_dir() and (folder / "validated.tsv").exists():
-            return self._read_file(folder / "validated.tsv")
-        if spontaneous := sorted(folder.glob(f"{SPONTANEOUS_PREFIX}*.tsv")):
-            return Corpus.join(map(self._read_file, spontaneous))
+        if corpus := common_voice.read_locale(folder, every_row=self.every_row):
+            return corpus
         for suffix in _LIST_SUFFIXES:  # as `prepare` writes them, or Common Voice without validated.tsv
             splits = {path: split for path in sorted(folder.glob(f"*{suffix}")) if (split := split_named(path.stem))}
             if "train" in splits.values():
-                return Corpus.join(_in_split(self._read_file(path), split) for path, split in splits.items())
+                return Corpus.join(in_split(self._read_file(path), split) for path, split in splits.items())
         if manifests := lhotse.manifests_in(folder):
             return self._read_parts(folder, manifests)
         return next((self._read_file(folder / name) for name in _LIST_NAMES if (folder / name).exists()), None)
 
     def _read_parts(self, root: Path, files: Sequence[Path]) -> Corpus:
-        """Shards or manifests whose names may say their set, as `data/train-00000-of-00004.parquet` does."""
-        return Corpus.join(_in_split(self._read_file(path), split_in_name(path.relative_to(root))) for path in files)
+        """Read shards or manifests whose names may say their set, as `data/train-00000-of-00004.parquet` does."""
+        return Corpus.join(in_split(self._read_file(path), split_in_name(path.relative_to(root))) for path in files)
 
     def _read_recordings(self, root: Path) -> Corpus:
         if self.labels_from_folders:
@@ -190,7 +186,7 @@ def _first_folder(relative: Path) -> str | None:
 
 
 def _read_language_folders(root: Path) -> Corpus:
-    """`<language>/[<set>/][<speaker>/]**/<file>`, or files named as in the thesis."""
+    """Read `<language>/[<set>/][<speaker>/]**/<file>`, or files named as in the thesis."""
     corpus, loose = Corpus([]), []
     # Only beside a training set, since Dev and Val are also names of speakers.
     is_divided = any(split_named(folder.name) == "train" for folder in root.glob("*/[Tt][Rr]*"))

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from ulimi.common.wording import counted
+from ulimi.common.wording import counted, listed
 from ulimi.corpus.clip import Clip, Corpus, Split
 
 SplitChoice = Literal["train", "dev", "test", "all"]
@@ -22,6 +23,7 @@ _PREFERENCES: dict[SplitChoice, Sequence[tuple[Split | None, ...]]] = {
     "test": [("test",), ("dev",)],
     "all": [],
 }
+_IN_NOTES: dict[Split, str] = {"train": "train", "dev": "dev", "test": "test", "reserved": "their speakers"}
 
 
 def split_named(name: str) -> Split | None:
@@ -35,6 +37,11 @@ def split_in_name(path: Path) -> Split | None:
     return next(filter(None, map(split_named, reversed(words))), None)
 
 
+def in_split(corpus: Corpus, split: Split | None) -> Corpus:
+    """`corpus` with every clip put in `split`. With None, the clips stay in their own sets."""
+    return replace(corpus, clips=[replace(clip, split=split or clip.split) for clip in corpus.clips])
+
+
 def select_split(corpus: Corpus, choice: SplitChoice, name: str) -> Corpus:
     """The clips of one set, with a note on the rest of the corpus called `name`.
 
@@ -43,13 +50,18 @@ def select_split(corpus: Corpus, choice: SplitChoice, name: str) -> Corpus:
     """
     for splits in _PREFERENCES[choice]:
         kept = [clip for clip in corpus.clips if clip.split in splits]
-        if 0 < len(kept) < len(corpus.clips):
-            others = _names_of([clip for clip in corpus.clips if clip.split not in splits])
-            count = counted(len(corpus.clips) - len(kept), "clip")
-            return Corpus(kept, [*corpus.notes, f"{name}: read its {splits[0]} set, and left out {count} of {others}"])
+        others = [clip for clip in corpus.clips if clip.split not in splits]
+        if kept and others:
+            note = f"{name}: read its {splits[0]} set, and left out {counted(len(others), 'clip')} of {_sets(others)}"
+            if lost := sorted({clip.language for clip in others} - {clip.language for clip in kept}):
+                note += f". Its {splits[0]} set has no {listed(lost)}"
+            return Corpus(kept, [*corpus.notes, note])
+    if choice == "train" and len({clip.split for clip in corpus.clips} - {"train", None}) > 1:
+        return Corpus(corpus.clips, [*corpus.notes, f"{name} has no train set, so {_sets(corpus.clips)} were read"])
     return corpus
 
 
-def _names_of(clips: Sequence[Clip]) -> str:
+def _sets(clips: Sequence[Clip]) -> str:
+    """The sets that `clips` are in, in words."""
     present = {clip.split or "train" for clip in clips}
-    return " and ".join(split for split in SPLITS if split in present)
+    return " and ".join(words for split, words in _IN_NOTES.items() if split in present)

@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import json
 import shutil
 
@@ -78,3 +79,13 @@ def test_half_of_a_pair_or_of_a_file_is_refused(tmp_path):
     (tmp_path / "cuts.jsonl.gz").write_bytes((FIXTURES / "cuts.jsonl.gz").read_bytes()[:-30])
     with pytest.raises(CorpusError, match="damaged gzip"):
         ulimi.read_corpus(tmp_path / "cuts.jsonl.gz")
+
+
+def test_a_folder_for_each_language(tmp_path):
+    for language, split in itertools.product(("en_us", "sw_ke"), ("train", "test")):
+        cut = first_cut()
+        for supervision in cut["supervisions"]:
+            supervision.update(language=language, speaker=split)
+        lines(tmp_path / language / f"fleurs-{language}_cuts_{split}.jsonl", [json.dumps(cut)])
+    clips = ulimi.read_corpus(tmp_path).clips
+    assert {(clip.language, clip.speaker) for clip in clips} == {("en_us", "train"), ("sw_ke", "train")}

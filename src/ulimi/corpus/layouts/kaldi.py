@@ -16,8 +16,8 @@ from ulimi.corpus.tables.times import checked_span, parse_time
 def read_entries(path: Path) -> dict[str, str]:
     """The rest of each line, by its first word."""
     entries: dict[str, str] = {}
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        fields = line.replace("\ufeff", "").strip().split(maxsplit=1)
+    for number, line in read_text(path).filled_lines():
+        fields = line.strip().split(maxsplit=1)
         if fields and (len(fields) < 2 or entries.setdefault(fields[0], fields[1]) != fields[1]):
             raise CorpusError(f"{path}, line {number}: each line needs an id of its own and a value. Correct it")
     return entries
@@ -34,9 +34,9 @@ def read_speakers(folder: Path) -> dict[str, str]:
     return {utterance: speaker for utterance, speaker in speakers.items() if speaker != utterance}
 
 
-def audio_path(name: str, folder: Path) -> Path:
-    """Kaldi's paths are relative to where its scripts run, which is usually above data/NAME."""
-    return locate(name, [folder, Path(), folder / "..", folder / "../.."])
+def audio_folders(folder: Path) -> list[Path]:
+    """Where a path in `folder`'s lists may start. Kaldi's and lhotse's scripts usually run above data/NAME."""
+    return [folder, Path(), folder / "..", folder / "../.."]
 
 
 def read_kaldi(folder: Path, *, every_row: bool = False) -> Corpus:
@@ -67,7 +67,7 @@ def read_kaldi(folder: Path, *, every_row: bool = False) -> Corpus:
         if not (language or every_row):
             raise CorpusError(f"{where} has no language. Add it to utt2lang")
         clip = Clip(
-            audio_path(recordings[recording], folder),
+            locate(recordings[recording], audio_folders(folder)),
             language,
             parse_speaker(speakers.get(utterance, "")),
             parse_channel(channel[0], where) if channel else None,

@@ -10,6 +10,7 @@ from ulimi.common.errors import CorpusError
 from ulimi.common.languages import tidy
 from ulimi.common.wording import counted
 from ulimi.corpus.clip import Clip, Corpus
+from ulimi.corpus.layouts.kaldi import audio_folders
 from ulimi.corpus.layouts.lists import locate, parse_speaker
 from ulimi.corpus.origins import PLAIN_HEADER, Listing, Origin, plain_cells
 from ulimi.corpus.tables.text import read_json_lines
@@ -50,9 +51,8 @@ def simple_cuts(cut: Entry) -> Iterator[Entry]:
 
 
 def audio_path(source: Entry, manifest: Path) -> Path:
-    """lhotse's paths are relative to where its scripts ran, which is usually above data/manifests."""
-    folder = manifest.parent
-    return locate(source["source"], [folder, Path(), folder / "..", folder / "../.."])
+    """The file that one of a recording's `sources` names."""
+    return locate(source["source"], audio_folders(manifest.parent))
 
 
 class _Reader:

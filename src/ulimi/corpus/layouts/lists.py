@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,12 +18,12 @@ from ulimi.common.wording import counted, listed
 from ulimi.corpus.clip import Clip, Corpus, HeldAudio
 from ulimi.corpus.origins import Listing, ListLayout, Origin
 from ulimi.corpus.splits import split_named
-from ulimi.corpus.tables.columns import COLUMNS, required_columns, unused_columns
+from ulimi.corpus.tables import answers
+from ulimi.corpus.tables.columns import ANSWER_COLUMNS, COLUMNS, required_columns, typed_row, unused_columns
 from ulimi.corpus.tables.text import (
     NoHeaderError,
     Row,
     Table,
-    cell_text,
     find_column,
     heading_key,
     is_missing,
@@ -34,7 +34,6 @@ from ulimi.corpus.tables.times import TimeColumns
 
 SPONTANEOUS_PREFIX = "ss-corpus-"
 """Common Voice Spontaneous Speech names its list ss-corpus-<locale>.tsv."""
-_VERDICTS = ("match", "mismatch", "unsure", "no_speech", "error")
 _PATHS_TRIED = 100
 _CHANNEL = re.compile(r"([0-9]{1,3})([.,]0+)?")
 _SAMPLE_RATE = re.compile(r"([1-9][0-9]{3,5})([.,]0+)?")
@@ -42,10 +41,14 @@ _SAMPLE_RATE = re.compile(r"([1-9][0-9]{3,5})([.,]0+)?")
 
 def locate(name: str, folders: Sequence[Path]) -> Path:
     """The file that `name` means: the first that exists in `folders`, whichever system wrote the list."""
-    plain = name.replace("\\", "/")
+    return next(filter(_exists, candidate_paths(name, folders)), folders[0] / name.replace("\\", "/"))
+
+
+def candidate_paths(name: str, folders: Sequence[Path]) -> Iterator[Path]:
+    """Every path that `name` may mean, likeliest first."""
+    plain = name.strip().replace("\\", "/")
     spellings = dict.fromkeys([name, plain, *(unicodedata.normalize(form, plain) for form in ("NFC", "NFD"))])
-    paths = (folder / spelling for folder in folders for spelling in spellings)
-    return next(filter(_exists, paths), folders[0] / plain)
+    return (folder / spelling for folder in folders for spelling in spellings)
 
 
 def _exists(path: Path) -> bool:
@@ -97,7 +100,7 @@ class ClipReader:
         is_grouped = any(heading_key(table.header[position]) == "group" for position in self._columns["language"])
         self._is_answers = bool(self._columns["status"]) or is_grouped
         if not self._is_answers and not self._columns["verdict"]:
-            self._columns["track"] = []
+            self._columns.update({name: [] for name in (*ANSWER_COLUMNS, "score", "remark")})
         # `identify` and `group` echo paths as they were typed, so their tables may be relative to the working folder.
         self._folders = [*folders, Path()] if self._is_answers else folders
         self._file_rates: dict[Path, int] = {}
@@ -110,6 +113,9 @@ class ClipReader:
         corpus = Corpus([self._clip(row) for row in rows])
         for reason, count in Counter(filter(None, reasons.values())).items():
             corpus.notes.append(f"{self._table.path}: left out {counted(count, 'row')} {reason}")
+        own_answers = sum(answers.is_models_answer(functools.partial(self._cell, row)) for row in rows)
+        if own_answers and not self._every_row:
+            corpus.notes.append(f"{self._table.path}: {answers.models_answers_note(own_answers, len(rows))}")
         used = self._times.positions.union(*self._columns.values())
         if self._listing.layout == "common_voice":  # its duration is the whole file's, and needs no note
             used.update(find_column(self._table.header, ["duration_ms"]))
@@ -119,23 +125,9 @@ class ClipReader:
         return corpus
 
     def _reason_to_leave_out(self, row: Row) -> str | None:
-        """For the rows of Ulimi's own tables that give no label to trust."""
-        language, verdict = self._cell(row, "language"), self._cell(row, "verdict").casefold()
         if self._every_row:
             return None
-        if not language and (self._is_answers or verdict in _VERDICTS):
-            return "with no language"
-        if verdict in ("no_speech", "error"):
-            return "in which `check` found no speech, or could not read the file"
-        if verdict == "mismatch" and not self._is_corrected(row, language):
-            return "whose verdict is mismatch. To use one, correct its language or change its verdict to match"
-        return None
-
-    def _is_corrected(self, row: Row, language: str) -> bool:
-        """Whether a checked row's language is no longer the one that was checked."""
-        if expected := self._cell(row, "expected"):
-            return identity(language) != identity(expected)
-        return identity(language) == identity(self._cell(row, "heard"))
+        return answers.reason_to_leave_out(functools.partial(self._cell, row), is_answers=self._is_answers)
 
     def _cell(self, row: Row, name: str) -> str:
         return self._table.cell(row, self._columns[name], name)
@@ -214,19 +206,33 @@ def audio_folders(path: Path) -> tuple[list[Path], str]:
 
 
 def read_clip_table(path: Path, *, every_row: bool = False) -> Corpus:
-    """A CSV or TSV list. Common Voice keeps the audio in a folder beside it, and may give no language column."""
-    folders, locale = audio_folders(path)
-    first_line = read_text(path).partition("\n")[0] if locale else ""
-    if "client_id" in first_line and "verdict" not in first_line:
-        table = read_table(path, required_columns(language=False), quoted='"' in first_line)
+    """Read a CSV or TSV list. Common Voice keeps the audio in a folder beside it, and may give no language column."""
+    table, (folders, locale) = read_list(path, every_row=every_row), audio_folders(path)
+    if locale and _is_common_voice_header(table.header):
         times = TimeColumns(table)
         return ClipReader("common_voice", table, folders, times, locale=tidy(locale), every_row=every_row).read()
-    try:
-        table = _read_headed_table(path, every_row=every_row)
-    except NoHeaderError:
-        if not every_row or not (table := _read_bare_paths(path, folders := [*folders, Path()])).rows:
-            raise
+    if not table.header_line:
+        folders.append(Path())
     return ClipReader("table", table, folders, TimeColumns(table), every_row=every_row).read()
+
+
+def _is_common_voice_header(header: Sequence[str]) -> bool:
+    """Whether it is Common Voice's own, and not that of a list which `check` made from one."""
+    return any("client_id" in heading for heading in header) and not any("verdict" in heading for heading in header)
+
+
+def read_list(path: Path, *, every_row: bool) -> Table:
+    """The rows of a CSV or TSV list. With `every_row` it needs no language column, and may be a bare list of paths."""
+    folders, locale = audio_folders(path)
+    first_line = "".join(read_text(path).lines[:1]) if locale else ""
+    if _is_common_voice_header([first_line]):
+        return read_table(path, required_columns(language=False), quoted='"' in first_line)
+    try:
+        return _read_headed_table(path, every_row=every_row)
+    except NoHeaderError:
+        if not every_row or not (table := _read_bare_paths(path, [*folders, Path()])).rows:
+            raise
+        return table
 
 
 def _read_headed_table(path: Path, *, every_row: bool) -> Table:
@@ -239,19 +245,19 @@ def _read_headed_table(path: Path, *, every_row: bool) -> Table:
 
 
 def _read_bare_paths(path: Path, folders: Sequence[Path]) -> Table:
-    """A list with a path on each line and no header, as `find` writes. It has no rows unless some of them exist."""
-    lines = enumerate(read_text(path).split("\n"), 1)
-    rows = [Row(number, [name]) for number, line in lines if (name := line.strip("\ufeff \t"))]
+    """Read a list with a path on each line and no header, as `find` writes. It has rows only if some exist."""
+    rows = [Row(number, [name]) for number, name in read_text(path).filled_lines()]
     is_list = any(_exists(locate(row.cells[0], folders)) for row in rows[:_PATHS_TRIED])
-    return Table(path, ["path"], rows if is_list else [], separator="")
+    return Table(path, ["path"], rows if is_list else [], separator="", quoted=False)
 
 
 def read_manifest(path: Path, entries: Sequence[tuple[int, Mapping[str, Any]]], *, every_row: bool = False) -> Corpus:
-    """JSON Lines, whose keys are read as a table's headings are. Lines need not all have the same keys."""
+    """Read JSON Lines, whose keys are read as a table's headings are. Lines need not all have the same keys."""
     rows_by_keys: dict[tuple[str, ...], list[Row]] = {}
     for number, entry in entries:
-        cells = {key: cell_text(value) for key, value in entry.items() if value is not None}
-        rows_by_keys.setdefault(tuple(cells), []).append(Row(number, list(cells.values())))
+        is_answer = "status" in entry  # its language may be null
+        values = {key: value for key, value in entry.items() if value is not None or is_answer}
+        rows_by_keys.setdefault(tuple(values), []).append(typed_row(number, values))
     parts = []
     for keys, rows in rows_by_keys.items():
         table = Table(path, list(keys), rows)

@@ -17,8 +17,8 @@ from ulimi.common.errors import AudioError, CorpusError
 from ulimi.corpus.clip import Corpus, HeldAudio
 from ulimi.corpus.layouts.lists import ClipReader, OwnAudio
 from ulimi.corpus.origins import ListLayout
-from ulimi.corpus.tables.columns import COLUMNS, required_columns
-from ulimi.corpus.tables.text import Row, Table, cell_text, find_column, missing_columns
+from ulimi.corpus.tables.columns import COLUMNS, required_columns, typed_row
+from ulimi.corpus.tables.text import Table, find_column, missing_columns
 from ulimi.corpus.tables.times import TimeColumns
 
 Record = Mapping[str, Any]
@@ -29,7 +29,7 @@ _AUDIO_KEYS = ("audio", "array", "bytes", "samples", "waveform", "wav", "speech"
 
 
 def _class_names(schema: Any) -> dict[str, Sequence[str]]:
-    """By column, the names of the classes that `datasets` stores as numbers."""
+    """The names of the classes that `datasets` stores as numbers, for each column that has them."""
     with suppress(KeyError, TypeError, ValueError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return {name: each["names"] for name, each in features.items() if isinstance(each, dict) and "names" in each}
@@ -49,7 +49,7 @@ def _read_rows(
 ) -> Corpus:
     """`audio` has an entry for each record, or is empty where the records name files."""
     keys = list(dict.fromkeys(key for record in records for key in record))
-    rows = [Row(number, [cell_text(record.get(key)) for key in keys]) for number, record in enumerate(records)]
+    rows = [typed_row(number, {key: record.get(key) for key in keys}) for number, record in enumerate(records)]
     table = Table(path, [str(key) for key in keys], rows, row_noun="row")
     required = required_columns(path=not audio, language=not every_row)
     if rows and not all(find_column(table.header, spellings) for spellings in required.values()):
@@ -61,7 +61,7 @@ def _read_rows(
 
 
 def read_parquet(path: Path, *, every_row: bool = False) -> Corpus:
-    """A shard with a column of audio, which stays on the disk until it is needed, or with a column of paths."""
+    """Read a shard with a column of audio, which stays on the disk until it is needed, or with a column of paths."""
     try:
         with parquet.open_shard(path) as file:
             column, names = parquet.audio_column(file.schema_arrow), _class_names(file.schema_arrow)
@@ -151,7 +151,7 @@ def _hold(cell: dict[str, Any]) -> HeldAudio:
 
 
 def read_records(source: Iterable[Any], *, every_row: bool = False) -> Corpus:
-    """A data frame or an iterable of records, whose keys are read as a table's headings are."""
+    """Read a data frame or an iterable of records, whose keys are read as a table's headings are."""
     records = list(_frame_records(source) if is_frame(source) else map(_as_mapping, source))
     audio = []
     if key := _audio_key(records):

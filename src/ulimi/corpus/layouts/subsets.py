@@ -13,7 +13,7 @@ from ulimi.audio import parquet
 from ulimi.common.errors import AudioError, CorpusError, UsageError
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.layouts import kaldi, lhotse
-from ulimi.corpus.layouts.lists import audio_folders
+from ulimi.corpus.layouts.lists import audio_folders, locate
 from ulimi.corpus.origins import Listing, Origin
 from ulimi.corpus.tables.text import read_json_lines, read_text
 from ulimi.runtime.files import atomic_path, check_output, write_table, write_text
@@ -186,12 +186,15 @@ class _ListWriter:
         for file in sorted(filter(Path.is_file, source.iterdir())):
             if (keys := next((keys for names, keys in wanted.items() if file.name.startswith(names)), None)) is None:
                 continue
-            fields = (line.strip("\ufeff").split(maxsplit=1) for line in read_text(file).split("\n"))
+            fields = (line.strip("\ufeff").split(maxsplit=1) for line in read_text(file).lines)
             entries = {key: "".join(rest).strip() for key, *rest in filter(None, fields) if key in keys}
             if file.name == "spk2utt":
                 entries = {key: " ".join(filter(utterances.__contains__, own.split())) for key, own in entries.items()}
             elif file.name == "wav.scp":
-                entries = {key: self._spelling(name, kaldi.audio_path(name, source)) for key, name in entries.items()}
+                entries = {
+                    key: self._spelling(name, locate(name, kaldi.audio_folders(source)))
+                    for key, name in entries.items()
+                }
             write_text(folder / file.name, "".join(f"{key} {value}\n" for key, value in entries.items()))
 
     def _parquet(self, rows: Sequence[_Row], path: Path) -> None:

@@ -1,9 +1,12 @@
 """What the columns of a corpus list mean, and which of the others a user should be told about."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
-from ulimi.corpus.tables.text import Spellings, Table, heading_key
+from ulimi.corpus.tables.text import Row, Spellings, Table, cell_text, heading_key
+
+ANSWER_COLUMNS = ("track", "name", "probability", "message", "mixed")
+"""These are read only in a list that Ulimi wrote. Elsewhere a track, for one, is more often a song's number."""
 
 COLUMNS: dict[str, Spellings] = {
     "path": [
@@ -34,19 +37,22 @@ COLUMNS: dict[str, Spellings] = {
     "source": ["source"],  # a collection or, in a list that `prepare` wrote, the recording that was cut
     "source_start": ["source_start"],  # marks a list that `prepare` wrote
     "status": ["status"],  # marks a list that `identify`, `segment` or `group` wrote
-    "track": ["track"],  # read only in such a list, since elsewhere it is more often a song's number
+    **{name: [name] for name in ANSWER_COLUMNS},
     # In a list that `check` wrote. It adds the prefix where the list had a column of that name.
     "resolved_path": ["resolved_path"],
     "verdict": ["ulimi_verdict", "verdict"],
     "expected": ["ulimi_expected", "expected"],
     "heard": ["ulimi_heard", "heard"],
+    "score": ["ulimi_score", "score"],
+    "remark": ["ulimi_remark", "remark"],
 }
-"""The time columns are in `times`."""
+"""The headings of each column, by its meaning. The time columns are in `times`."""
 
+_PATH_KEYS = {heading_key(heading) for tier in COLUMNS["path"] for heading in tier.split()}
 _DESCRIPTIVE = re.compile(
     # Written by Ulimi
-    "name|probability|unknownprobability|(speech)?seconds|top|message|sourceend|sourcechannel|sourcetrack"
-    "|(ulimi)?(score|remark)|ulimi.*|nearest|similarity|mapx|mapy"
+    "name|probability|probabilities|unknownprobability|(total)?(speech)?seconds|top|shortlist|message|sourceend|sourcechannel|sourcetrack"
+    "|(ulimi)?(score|remark)|ulimi.*|kept|model|nearest|similarity|mapx|mapy"
     # Row numbers and identifiers
     "|(row|utt|utterance|audio|clip|segment|sample|file)?(id|idx|index|no)|unnamed[0-9]*|key"
     # What is said
@@ -59,6 +65,16 @@ _DESCRIPTIVE = re.compile(
 
 def required_columns(*, path: bool = True, language: bool = True) -> dict[str, Spellings]:
     return {name: COLUMNS[name] for name, wanted in (("path", path), ("language", language)) if wanted}
+
+
+def typed_row(number: int, values: Mapping[str, object]) -> Row:
+    """A record's values as the cells of a row. Spaces around a path are kept, since a file's name may have them."""
+    cells = {key: cell_text(value) for key, value in values.items()}
+    return Row(number, [cell if cell.strip() == cell or _is_path(key) else cell.strip() for key, cell in cells.items()])
+
+
+def _is_path(heading: object) -> bool:
+    return heading_key(str(heading)) in _PATH_KEYS
 
 
 def unused_columns(table: Table, used: Collection[int]) -> list[int]:

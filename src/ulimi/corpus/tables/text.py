@@ -1,15 +1,16 @@
 """CSV, TSV and JSON Lines files, as people and spreadsheets save them."""
 
+import codecs
 import csv
 import gzip
-import io
 import itertools
 import json
 import math
+import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,23 @@ Spellings = Sequence[str]
 """The headings that mean one column: tiers of space-separated names, best first."""
 
 MAX_BYTES = 2_000_000_000
-_GZIP_SIGNATURE, _GZIP_BLOCK_BYTES = b"\x1f\x8b", 1 << 24
+_BLOCK_BYTES = 1 << 24
+_GZIP_SIGNATURE = b"\x1f\x8b"
+_WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+_ARCHIVE = re.compile(
+    rb"PK\x03\x04|BZh[1-9]1AY|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|Rar!\x1a|.{257}ustar[\0 ]", re.DOTALL
+)
+"""The openings of zip, bzip2, xz, 7-Zip, Zstandard, RAR and tar files."""
+_OPENING_BYTES = 4096
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+}
+_LINE = re.compile(r"[^\r\n]*(?:\r+\n?|\n)|[^\r\n]+")
+_LINE_END = re.compile("[\r\n]")
 _SEPARATORS = "\t,;|"
 _MAX_TITLE_LINES = 30  # the header is looked for this far down
 _MAX_HEADER_CHARACTERS = 100_000
@@ -37,11 +54,32 @@ class NoHeaderError(CorpusError):
 
 
 @dataclass(frozen=True)
+class TextFile:
+    """A list's text, with all that is needed to write some of its lines again byte for byte."""
+
+    lines: list[str]
+    """Each line keeps its own line end."""
+    encoding: str
+    byte_order_mark: bytes
+
+    def encode(self, lines: Iterable[str]) -> bytes:
+        """`lines` as this file would hold them."""
+        return self.byte_order_mark + "".join(lines).encode(self.encoding, "surrogateescape")
+
+    def filled_lines(self) -> Iterator[tuple[int, str]]:
+        """The number, from 1, and the stripped text of each line that is not blank."""
+        stripped = (line.strip("\ufeff \t\r\n") for line in self.lines)
+        return ((number, line) for number, line in enumerate(stripped, 1) if line)
+
+
+@dataclass(frozen=True)
 class Row:
     line: int
     """Where it starts in its file, from 1. Where there are no lines, its number from 0."""
     cells: list[str]
-    """One for each heading, with no spaces around it."""
+    """It has one cell for each heading, without the spaces that were typed around it."""
+    line_count: int = 1
+    """A row has several lines where a quoted cell holds line ends."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +89,10 @@ class Table:
     rows: list[Row]
     separator: str = ","
     row_noun: str = "line"
+    header_line: int = 0
+    """The header's line, from 1. It is 0 in a list that has no header."""
+    quoted: bool = True
+    """Whether quotes enclose cells. Otherwise they are text like any other."""
 
     def where(self, row: Row) -> str:
         """A row's file and line, for messages."""
@@ -70,30 +112,40 @@ class Table:
 
 
 def _read_bytes(path: Path) -> bytes:
+    """A file's content, unzipped if it is gzipped. An archive is refused by its opening, however large it is."""
     too_large = CorpusError(f"{path} is over {MAX_BYTES // 10**9} GB. Divide it into several lists")
-    if path.stat().st_size > MAX_BYTES:
-        raise too_large
-    data = path.read_bytes()
-    if not data.startswith(_GZIP_SIGNATURE):
-        return data
-    unpacked = bytearray()
-    with gzip.open(io.BytesIO(data)) as packed:
-        while block := packed.read(_GZIP_BLOCK_BYTES):
-            unpacked += block
-            if len(unpacked) > MAX_BYTES:
+    with path.open("rb") as file:
+        stream = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_SIGNATURE) else file
+        data = bytearray(stream.read(_OPENING_BYTES))
+        if _ARCHIVE.match(data):
+            raise CorpusError(f"{path} is an archive, not a table. Unpack it, and give the folder or table in it")
+        if path.stat().st_size > MAX_BYTES:
+            raise too_large
+        while block := stream.read(_BLOCK_BYTES):
+            data += block
+            if len(data) > MAX_BYTES:
                 raise too_large
-    return bytes(unpacked)
+    return bytes(data)
 
 
-def read_text(path: Path) -> str:
-    """A list's text, decoded by its byte-order mark or as UTF-8, with Unix line endings. It may be gzipped."""
+def read_text(path: Path) -> TextFile:
+    """Read a list, decoded by its byte-order mark or as UTF-8. It may be gzipped."""
+    if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it raises for no path
+        raise CorpusError(f"{path} is a folder, and a file is wanted here. Give the table in it")
+    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
+        raise CorpusError(f"{path} is a workbook. Save it as 'CSV UTF-8'")
     try:
         data = _read_bytes(path)
-        return re.sub(r"\r+\n?", "\n", data.decode(json.detect_encoding(data)))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise CorpusError(f"{path} is a damaged gzip file. Copy it again") from error
     except OSError as error:
         raise CorpusError(f"cannot read {path}: {error.strerror}. Check the path") from error
+    mark = next(filter(data.startswith, _BYTE_ORDER_MARKS), b"")
+    encoding = _BYTE_ORDER_MARKS.get(mark) or json.detect_encoding(data)
+    if "\0" in data[:_OPENING_BYTES].decode(encoding, "replace"):
+        raise CorpusError(f"{path} is a binary file, not a table. Give a CSV, TSV or JSON Lines file")
+    try:
+        return TextFile(_LINE.findall(data.removeprefix(mark).decode(encoding)), encoding, mark)
     except UnicodeError as error:
         raise CorpusError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'") from error
 
@@ -101,9 +153,7 @@ def read_text(path: Path) -> str:
 def read_json_lines(path: Path) -> list[tuple[int, dict[str, Any]]]:
     """Each line's number and object. Blank lines are left out."""
     entries = []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if not (line := line.strip("\ufeff \t")):
-            continue
+    for number, line in read_text(path).filled_lines():
         try:
             entries.append((number, dict(json.loads(line).items())))
         except (ValueError, AttributeError, RecursionError) as error:
@@ -123,7 +173,7 @@ def cell_text(value: object) -> str:
         value = value.tolist()
     if isinstance(value, Mapping | list | tuple):
         return json.dumps(value, ensure_ascii=False, default=cell_text)
-    return str(value).strip()
+    return str(value)
 
 
 def is_missing(cell: str) -> bool:
@@ -132,7 +182,7 @@ def is_missing(cell: str) -> bool:
 
 
 def heading_key(heading: str) -> str:
-    """Equal for `Speaker ID`, `speaker_id` and `speakerId`."""
+    """A key that is equal for `Speaker ID`, `speaker_id` and `speakerId`."""
     return _NOT_ALPHANUMERIC.sub("", heading.casefold())
 
 
@@ -150,49 +200,50 @@ def find_column(header: Sequence[str], spellings: Spellings) -> list[int]:
 
 
 def missing_columns(required: Mapping[str, Spellings]) -> str:
-    """For a message: each column, with a few of its headings."""
+    """The required columns in words, each with a few of its headings, for a message."""
     shown = {name: " ".join(tiers).split()[:4] for name, tiers in required.items()}
     return " and ".join(f"a {name} column ({', '.join(headings)})" for name, headings in shown.items())
 
 
 def _split_rows(
-    text: str, separator: str, first_line: int = 1, *, quoted: bool = True, strict: bool = False
+    lines: Sequence[str], separator: str, first_line: int = 1, *, quoted: bool = True, strict: bool = False
 ) -> Iterator[Row]:
     reader = csv.reader(
-        io.StringIO(text),
+        lines,
         delimiter=separator,
         skipinitialspace=True,
         strict=strict,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
     )
-    line = first_line
+    lines_read = 0
     for cells in reader:
-        yield Row(line, [plain_cell(cell.strip()) for cell in cells])
-        line = first_line + reader.line_num
+        yield Row(first_line + lines_read, [plain_cell(cell.strip()) for cell in cells], reader.line_num - lines_read)
+        lines_read = reader.line_num
 
 
-def _body_rows(table: Table, text: str, first_line: int) -> list[Row]:
-    """A quote that never closes swallows the rows after it. Between tabs, a quote that ends no cell is only text."""
+def _quoted_rows(table: Table, lines: Sequence[str]) -> list[Row] | None:
+    """The rows of the `lines` under a header, or None where their quotes are only text, as they may be between tabs."""
     separator, width = table.separator, len(table.header)
 
     def has_open_quote(row: Row) -> bool:
-        holds_rows = any("\n" in cell and cell.count(separator) >= width - 1 for cell in row.cells)
+        """A quote that never closes swallows the cells and rows after it."""
+        holds_rows = any(cell.count(separator) >= width - 1 and _LINE_END.search(cell) for cell in row.cells)
         holds_cells = len(row.cells) < width and any("\t" in cell for cell in row.cells)
-        return holds_rows or (holds_cells and separator == "\t")
+        return (holds_rows and row.line_count > 1) or (holds_cells and separator == "\t")
 
-    text += "\n" + separator * width  # a blank row, for a quote on the last line to swallow
+    blank_row = separator * width + "\n"  # for a quote on the last line to swallow
     problem = "a quote is never closed"
     try:
-        rows = list(_split_rows(text, separator, first_line, strict=separator == "\t"))
+        rows = list(_split_rows([*lines, blank_row], separator, table.header_line + 1, strict=separator == "\t"))
         unclosed = next((row for row in rows if has_open_quote(row)), None)
-        if unclosed is None:
+        if unclosed is None and rows[-1].line_count == 1:
             return rows
-        problem += f" on line {unclosed.line}"
+        problem += f" on line {(unclosed or rows[-1]).line}"
     except csv.Error:
         pass
     if separator != "\t":
         raise CorpusError(f"{table.path}: {problem}. Close it or remove it")
-    return list(_split_rows(text, separator, first_line, quoted=False))
+    return None
 
 
 def _without_trailing_blanks(cells: Sequence[str]) -> list[str]:
@@ -210,19 +261,19 @@ def read_table(path: Path, required: Mapping[str, Spellings], *, quoted: bool = 
         keys = {heading_key(cell) for cell in cells if len(cell) <= _MAX_HEADING_CHARACTERS}
         return all(keys & wanted for wanted in required_keys)
 
-    lines = read_text(path).split("\n", _MAX_TITLE_LINES)
+    lines = read_text(path).lines
     try:
         for (number, line), separator in itertools.product(enumerate(lines[:_MAX_TITLE_LINES], 1), _SEPARATORS):
-            header = next(_split_rows(line[:_MAX_HEADER_CHARACTERS], separator), Row(number, [])).cells
+            header = next(_split_rows([line[:_MAX_HEADER_CHARACTERS]], separator)).cells
             if is_header(header):
-                table = Table(path, header, [], separator)
-                body, first = "\n".join(lines[number:]), number + 1
-                rows = (
-                    _body_rows(table, body, first) if quoted else [*_split_rows(body, separator, first, quoted=False)]
-                )
+                table = Table(path, header, [], separator, header_line=number)
                 break
         else:
             raise NoHeaderError(f"{path} has no header row with {missing_columns(required)}. Add one")
+        rows = _quoted_rows(table, lines[number:]) if quoted else None
+        if rows is None:
+            table = replace(table, quoted=False)
+            rows = list(_split_rows(lines[number:], separator, number + 1, quoted=False))
     except csv.Error as error:
         raise CorpusError(f"{path} is not a table ({error}). Save it as CSV or TSV") from error
 
@@ -238,7 +289,7 @@ def read_table(path: Path, required: Mapping[str, Spellings], *, quoted: bool = 
             )
         elif any(row.cells):
             padding = [""] * (len(header) - len(row.cells))
-            table.rows.append(Row(row.line, row.cells[: len(header)] + padding))
+            table.rows.append(Row(row.line, row.cells[: len(header)] + padding, row.line_count))
     return table
 
 
