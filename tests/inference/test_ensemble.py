@@ -8,6 +8,8 @@ import ulimi
 from ulimi.common.arrays import nest, unnest
 from ulimi.common.errors import RecipeError
 from ulimi.inference.ensemble import Ensemble
+from ulimi.inference.stopping import StoppingRule
+from ulimi.inference.stream import ServedStream
 from ulimi.recipes import Recipe
 
 SYSTEMS = [{"type": "gmm", "components": 8}, {"type": "gmm", "components": 8, "features": {"kind": "SDC"}}]
@@ -52,7 +54,8 @@ def test_a_sure_window_never_runs_the_later_stage(stages, monkeypatch):
 
 def test_a_hurried_call_gets_the_light_answer(stages):
     def verdict(effort, hurried):
-        stream = cascade(stages, [2, 2, 2]).stream(16000, effort=effort, target=1)
+        recognizer = cascade(stages, [2, 2, 2]).recognizer(effort=effort)
+        stream = ServedStream(recognizer, 16000, "s16le", StoppingRule(target=1), follow=False)
         stream.hurried = hurried
         stream.feed(speech("fr"))
         return stream.finish()

@@ -1,7 +1,7 @@
 import pytest
 
 from ulimi.common.errors import UsageError
-from ulimi.inference.stopping import CallProgress, StoppingRule
+from ulimi.inference.stopping import CallProgress, StoppingRule, turn_has_ended
 
 
 @pytest.mark.parametrize(
@@ -46,3 +46,27 @@ def test_an_early_verdict_needs_agreement_and_a_name():
 def test_impossible_limits_are_refused(wrong):
     with pytest.raises(UsageError):
         StoppingRule(**wrong)
+
+
+@pytest.mark.parametrize(
+    ("audio", "speech", "silence", "final"),
+    [(25, 19, 5.9, False), (25, 20, 0, True), (9, 1, 6, True), (60, 1, 0, True)],
+)
+def test_faint_speech_has_longer_limits_and_the_same_deadline(audio, speech, silence, final):
+    assert StoppingRule().limit_reached(CallProgress(audio, speech, silence, faint=True)) is final
+
+
+@pytest.mark.parametrize(
+    ("speech", "silence", "settled", "ended"),
+    [
+        (0, 9, True, False),
+        (0.5, 1, True, False),
+        (0.5, 2, True, True),
+        (2, 0.2, True, False),
+        (2, 0.4, False, True),
+        (4, 0, False, False),
+        (4, 0, True, True),
+    ],
+)
+def test_a_turn_ends_at_a_pause_or_when_it_is_long(speech, silence, settled, ended):
+    assert turn_has_ended(CallProgress(30, speech, silence), settled=settled) is ended

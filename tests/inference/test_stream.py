@@ -8,9 +8,10 @@ import soundfile
 from conftest import command, pcm, ringback, speech
 
 from ulimi.inference.recognizer import Recognizer
-from ulimi.inference.stream import Stream
+from ulimi.inference.stopping import StoppingRule
+from ulimi.inference.stream import ServedStream
 
-SWAHILI = speech("sw", rate=8000)
+SWAHILI, ENGLISH = speech("sw", rate=8000), speech("en", rate=8000)
 
 
 def chunks(data, size):
@@ -70,9 +71,8 @@ def test_following_reports_one_change(model):
 @pytest.mark.parametrize("header", [False, True])
 def test_live_answers_while_the_pipe_is_open(model_file, header):
     soundfile.write(wave := io.BytesIO(), np.tile(SWAHILI, 9), 8000, format="WAV")
-    arguments = command(
-        "identify", "--live", "-", "-m", model_file, "--format", "json", *["--rate", 8000] * (not header)
-    )
+    options = ["--closed-set", "--format", "json", *["--rate", 8000] * (not header)]
+    arguments = command("identify", "--live", "-", "-m", model_file, *options)
     with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
         process.stdin.write(wave.getvalue()[0 if header else 44 : 100_000])
         assert process.wait(60) == 0
@@ -82,11 +82,11 @@ def test_live_answers_while_the_pipe_is_open(model_file, header):
 
 def test_calls_that_share_the_detector_get_the_verdicts_that_they_get_alone(model):
     calls = [speech(language, rate=8000) for language in ("en", "fr", "sw")]
-    streams = [model.stream(8000) for _ in calls]
+    streams = [ServedStream(model.recognizer(), 8000, "s16le", StoppingRule(), follow=False) for _ in calls]
     for start in range(0, min(map(len, calls)), 2500):
         for stream, call in zip(streams, calls, strict=True):
             stream.receive(call[start : start + 2500])
-        Stream.detect_speech(streams)
+        ServedStream.detect_speech(streams)
         verdicts = [stream.catch_up() if stream.needs_scoring() else stream.verdict for stream in streams]
     assert verdicts == [model.stream(8000).feed(call) for call in calls]
     assert all(verdict.final for verdict in verdicts)
@@ -94,8 +94,96 @@ def test_calls_that_share_the_detector_get_the_verdicts_that_they_get_alone(mode
 
 @pytest.mark.parametrize(("hurried", "expected"), [(False, [1, 2, 3, 4, 6, 8]), (True, [2, 4, 6, 8])])
 def test_a_hurried_call_is_scored_less_often(model, monkeypatch, hurried, expected):
-    stream, scored, score = model.stream(8000, target=1, max_speech=8, closed_set=True), [], Recognizer.score
+    stream = ServedStream(model.recognizer(closed_set=True), 8000, "s16le", StoppingRule(1, max_speech=8), follow=False)
+    scored, score = [], Recognizer.score
     monkeypatch.setattr(Recognizer, "score", lambda self, each: scored.append(each[0].seconds) or score(self, each))
     stream.hurried = hurried
     stream.feed(SWAHILI)
     assert scored == pytest.approx(expected, abs=0.25)
+
+
+def at_peak(samples, decibels):
+    return samples / np.abs(samples).max() * 10 ** (decibels / 20)
+
+
+def quiet(seconds):
+    return np.zeros(round(seconds * 8000), "f4")
+
+
+def finals(stream, *parts):
+    verdicts = stream.listen(chunks(np.concatenate(parts), 800))
+    return [(each.language, each.changed) for each in verdicts if each.final]
+
+
+@pytest.mark.parametrize("wait", [0, 0.5, 5])
+@pytest.mark.parametrize("follow", [False, True])
+def test_a_call_that_opens_with_an_echo_is_named_for_the_caller(model, wait, follow):
+    stream = model.stream(8000, follow=follow, closed_set=True)
+    assert finals(stream, at_peak(ENGLISH, -28), quiet(wait), at_peak(SWAHILI, -3)) == [("sw", False)]
+
+
+def test_an_echo_adds_nothing_to_the_callers_speech(model):
+    def verdict(*parts):
+        return [*model.stream(8000, target=1, closed_set=True).listen(parts)][-1]
+
+    caller, echo = at_peak(SWAHILI[:24000], -3), at_peak(ENGLISH[:32000], -28)
+    alone, between = verdict(caller), verdict(echo, caller, quiet(0.6), echo[:16000])
+    assert between.speech_seconds == pytest.approx(alone.speech_seconds, abs=0.2)
+    assert between.probabilities == pytest.approx(alone.probabilities, abs=0.05)
+
+
+def test_the_echo_of_a_reply_is_no_change_of_language(model):
+    caller, echo = at_peak(SWAHILI, -3), at_peak(ENGLISH, -28)
+    assert finals(model.stream(8000, follow=True, closed_set=True), caller, quiet(1), echo, echo) == [("sw", False)]
+
+
+@pytest.mark.parametrize("rest", [quiet(7), np.tile(SWAHILI, 3)], ids=["stops", "talks on"])
+def test_a_quiet_caller_gets_a_verdict_while_the_call_is_open(model, rest):
+    verdict = model.stream(8000, closed_set=True).feed(at_peak(np.concatenate([SWAHILI, rest]), -35))
+    assert (verdict.language, verdict.final) == ("sw", True)
+
+
+def test_a_turn_detector_vouches_for_a_quiet_caller(model):
+    stream = model.stream(8000, closed_set=True)
+    assert not stream.feed(at_peak(SWAHILI, -35)).final
+    assert (stream.end_turn().language, stream.verdict.final) == ("sw", True)
+
+
+def test_ending_a_turn_hears_all_of_it_as_ending_the_call_does(model):
+    ended, finished = (model.stream(8000, target=1, closed_set=True) for _ in range(2))
+    for stream in (ended, finished):
+        stream.feed(SWAHILI[:24500])
+    assert ended.end_turn() == finished.finish()
+
+
+def test_a_turn_without_speech_settles_nothing(model):
+    stream = model.stream(8000, closed_set=True)
+    stream.feed(quiet(1.1))
+    assert (stream.end_turn().status, stream.done) == ("no_speech", False)
+    assert stream.feed(SWAHILI).language == "sw"
+
+
+TURNS = [SWAHILI[:24000], SWAHILI[24000:48000], ENGLISH[:24000], ENGLISH[24000:48000], SWAHILI[24000:48000]]
+
+
+def test_each_turn_that_is_ended_gets_its_own_language(model):
+    stream, verdicts = model.stream(8000, follow=True, closed_set=True), []
+    for turn in TURNS:
+        stream.feed(turn)
+        verdicts.append(stream.end_turn())
+    assert [each.language for each in verdicts] == ["sw", "sw", "en", "en", "sw"]
+    assert [each.changed for each in verdicts] == [False, False, True, False, True]
+
+
+def test_a_pause_ends_a_turn_and_the_change_comes_before_the_next(model):
+    stream = model.stream(8000, follow=True, closed_set=True)
+    languages = [stream.feed(np.concatenate([turn, quiet(1.4)])).language for turn in TURNS]
+    assert languages == ["sw", "sw", "en", "en", "sw"]
+
+
+def test_one_word_does_not_change_the_language(model):
+    stream = model.stream(8000, follow=True, closed_set=True)
+    for turn in (SWAHILI, ENGLISH[:6000]):
+        stream.feed(turn)
+        stream.end_turn()
+    assert (stream.verdict.language, stream.verdict.changed) == ("sw", False)

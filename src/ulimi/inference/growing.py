@@ -1,12 +1,16 @@
-"""The features of a live call's window, which grows from one estimate to the next."""
+"""The speech of a live call's turn, which grows from one estimate to the next, and is not encoded twice for nothing."""
 
 import numpy as np
 
-from ulimi.common.arrays import Floats
+from ulimi.common.arrays import Floats, Mask
+from ulimi.decision.candidates import Posterior
 from ulimi.encoders.extractors import EmbeddingExtractor
 from ulimi.features.extractors import FeatureExtractor
+from ulimi.inference.ensemble import Evidence, pooled
+from ulimi.inference.recognizer import Recognizer
 from ulimi.systems.base import window_features
-from ulimi.vad.windows import Window
+from ulimi.vad.network import STEP_SECONDS
+from ulimi.vad.windows import MIN_SPEECH_SECONDS, Window, WindowBuilder
 
 _KEPT_SECONDS = 1.8  # of speech; a shorter part has too little context, and is encoded again with what follows
 
@@ -35,3 +39,42 @@ class GrowingFeatures:
         if new.seconds >= _KEPT_SECONDS:
             self._kept[extractor] = len(window.steps), rows
         return np.concatenate(rows)
+
+
+class GrowingTurn:
+    """The speech of one turn so far, and its posterior. A call that is not followed is all one turn."""
+
+    def __init__(self, recognizer: Recognizer) -> None:
+        self._recognizer = recognizer
+        self._builder, self._features = WindowBuilder(method=recognizer.ensemble.recipe.speech), GrowingFeatures()
+        self._unscored: list[Window] = []  # finished windows
+        self._finished: list[Evidence] = []  # the sum of the finished windows that have been scored
+        self._stages: tuple[int, ...] = ()  # those that the latest estimate could use
+        self._estimate: Posterior | None = None
+        self.scored_seconds = 0.0
+        """The seconds of speech that the latest estimate had."""
+
+    @property
+    def seconds(self) -> float:
+        """The seconds of speech so far, or 0 if there is too little to count."""
+        seconds = self._builder.spoken_steps * STEP_SECONDS
+        return seconds if seconds >= MIN_SPEECH_SECONDS else 0.0
+
+    def add(self, samples: Floats, speech: Mask) -> None:
+        """Take the detector's samples (steps, STEP) and decisions (steps,)."""
+        self._unscored += self._builder.feed(samples, speech)
+        if not self.seconds:  # none yet, or a blip was taken back
+            self._estimate, self.scored_seconds = None, 0.0
+
+    def score(self, *, first_stage_only: bool) -> Posterior:
+        """The posterior of the turn's speech alone. It is not computed again where that would give the same."""
+        stages = self._recognizer.stages[:1] if first_stage_only else self._recognizer.stages
+        if self._estimate is None or self.seconds > self.scored_seconds or len(stages) > len(self._stages):
+
+            def extract(windows: list[Window]) -> list[Evidence]:
+                return [self._recognizer.ensemble.extract(window, stages, self._features) for window in windows]
+
+            self._finished, self._unscored = pooled([*self._finished, *extract(self._unscored)]), []
+            self._estimate = self._recognizer.score([*self._finished, *extract(self._builder.rest())])
+            self.scored_seconds, self._stages = self.seconds, stages
+        return self._estimate

@@ -8,13 +8,14 @@ from ulimi.audio.channels import TalkerSplitter
 from ulimi.audio.ffmpeg.containers import other_tracks_note
 from ulimi.audio.live import LiveBlock, PipeDecoder, raw_format
 from ulimi.audio.raw import Encoding
+from ulimi.audio.sources import why_unreadable
 from ulimi.common.errors import AudioError
 from ulimi.inference.options import Track
 from ulimi.inference.results import Verdict
 from ulimi.inference.stream import Stream
 
 StreamFactory = Callable[[int], Stream]
-"""Makes a stream for a sample rate."""
+"""A function that makes a stream for a sample rate."""
 _STANDARD_INPUT = 0
 
 
@@ -47,7 +48,8 @@ class _TrackStreams:
             if verdict is reported:
                 continue
             if verdict.status != "no_speech":
-                yield replace(verdict, channel=signal if len(self._splitter.distinct) > 1 else None)
+                noted = verdict.with_notes(*self._splitter.remarks) if verdict.final else verdict
+                yield replace(noted, channel=signal if len(self._splitter.distinct) > 1 else None)
             elif signal == 0 and not any_speech:
                 yield verdict
         self._reported = verdicts
@@ -60,7 +62,7 @@ def pipe_verdicts(
     encoding: Encoding | None = None,
     track: Track = "default",
 ) -> Iterator[Verdict]:
-    """Each new verdict, until the pipe ends or every talker has a final one.
+    """Yield each new verdict, until the pipe ends or every talker has a final one.
 
     `name` is a path, or "-" for standard input. `rate` and `encoding` describe raw samples; a header overrules them.
     """
@@ -70,19 +72,19 @@ def pipe_verdicts(
             decoder = PipeDecoder(pipe, raw, track)
             for number, verdict in _track_verdicts(new_stream, decoder):
                 stage = "changed" if verdict.changed else "final" if verdict.final else "so far"
-                message = f"{stage}, at {verdict.call_seconds:.1f} s"
+                notes = [f"{stage}, at {verdict.call_seconds:.1f} s", verdict.message or ""]
                 several = decoder.track_count > 1
                 if several and track == "default" and verdict.final:
-                    message += f"; {other_tracks_note(number, decoder.track_count)}"
-                yield replace(verdict, path=name, track=number if several else None, message=message)
+                    notes.append(other_tracks_note(number, decoder.track_count))
+                yield replace(verdict, path=name, track=number if several else None, message=None).with_notes(*notes)
     except OSError as error:
-        raise AudioError(f"{name}: cannot read it ({error.strerror or error}). Check the path") from error
+        raise AudioError(f"{name}: {why_unreadable(error)}") from error
     except AudioError as error:
         raise type(error)(f"{name}: {error}") from error
 
 
 def _track_verdicts(new_stream: StreamFactory, decoder: PipeDecoder) -> Iterator[tuple[int, Verdict]]:
-    """Each new verdict, after the number of its track."""
+    """Yield each new verdict, after the number of its track."""
     tracks: dict[int, _TrackStreams] = {}
     for block in decoder:
         if block.track not in tracks:

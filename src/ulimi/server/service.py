@@ -12,7 +12,7 @@ from typing import Any, TypeVar, get_args
 
 from ulimi.common.effort import Effort
 from ulimi.common.languages import code_of
-from ulimi.inference.stream import Stream
+from ulimi.inference.stream import ServedStream
 from ulimi.model.model import Model
 from ulimi.server.api.errors import UnavailableError
 from ulimi.server.calls.detection import DetectionBatcher
@@ -88,7 +88,7 @@ class Service:
         finally:
             self._count_calls(-1)
 
-    async def detect_speech(self, stream: Stream) -> None:
+    async def detect_speech(self, stream: ServedStream) -> None:
         """Run the detector on what `stream` has received, together with other calls."""
         await self._batcher.detect(stream, self._open_calls)
 

@@ -16,7 +16,7 @@ from server_helpers import (
     webhook_receiver,
 )
 
-from ulimi.inference.stream import Stream
+from ulimi.inference.stream import ServedStream
 
 A_FEW_WORDS = pcm(SWAHILI[:12000])
 
@@ -80,6 +80,6 @@ def test_a_call_whose_inference_fails_still_ends_with_a_final_verdict(server, mo
     def fail(*_):
         raise MemoryError
 
-    monkeypatch.setattr(Stream, "catch_up", fail)
+    monkeypatch.setattr(ServedStream, "catch_up", fail)
     verdict = server.call("/v1/stream", [A_FEW_WORDS])[-1]
     assert (verdict["status"], verdict["language"], verdict["final"]) == ("error", None, True)

@@ -1,4 +1,4 @@
-"""One live call, whatever its protocol: its id, its clocks, and its audio on the way to a `Stream`."""
+"""One live call, whatever its protocol: its id, its clocks, and its audio on the way to a `ServedStream`."""
 
 import asyncio
 import contextlib
@@ -13,8 +13,9 @@ import numpy as np
 from ulimi.audio.raw import BYTES_PER_SAMPLE, Encoding
 from ulimi.common.arrays import Floats
 from ulimi.common.errors import UsageError
+from ulimi.inference.intake import TICK_SECONDS
 from ulimi.inference.results import Verdict
-from ulimi.inference.stream import TICK_SECONDS, Stream
+from ulimi.inference.stream import ServedStream
 from ulimi.server.api.parameters import CallParameters
 from ulimi.server.logs import log_event, logger, verdict_fields
 from ulimi.server.service import Service
@@ -51,7 +52,7 @@ class Call:
         self._rule = parameters.stopping_rule(service)
         self.id: str | None = None
         self._verdict = Verdict(status="no_speech")
-        self._stream: Stream | None = None
+        self._stream: ServedStream | None = None
         self._failed = self._was_hurried = False
         self._rate = self._sample_bytes = 1
         self._pending = bytearray()  # less than a tick, between calls of `feed`
@@ -74,10 +75,12 @@ class Call:
 
     async def set_format(self, rate: int, encoding: Encoding) -> None:
         """Say what the mono samples given to `feed` are. `rate` is in Hz."""
-        options = {**self._parameters.recognition_options(self._service), **vars(self._rule)}
+        model, options = self._service.model, self._parameters.recognition_options(self._service)
 
-        def open_stream(_hurried: bool) -> Stream:
-            return self._service.model.stream(rate, encoding=encoding, follow=self._parameters.follow, **options)
+        def open_stream(_hurried: bool) -> ServedStream:
+            recognizer = model.recognizer(**options)
+            model.download(options.get("effort"))
+            return ServedStream(recognizer, rate, encoding, self._rule, self._parameters.follow)
 
         self._stream = await self._service.run_for_call(self._protocol, open_stream)
         self._verdict = self._stream.verdict

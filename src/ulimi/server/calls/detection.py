@@ -2,7 +2,7 @@
 
 import asyncio
 
-from ulimi.inference.stream import Stream
+from ulimi.inference.stream import ServedStream
 
 # A batch costs little more than one call's tick does, so it is worth a short wait once there are many calls.
 _WAIT_SECONDS_PER_CALL, _LONGEST_WAIT_SECONDS = 0.0005, 0.04
@@ -12,10 +12,10 @@ class DetectionBatcher:
     """It runs on the event loop: a batch takes a few milliseconds, and must not queue behind an encoder."""
 
     def __init__(self) -> None:
-        self._streams: list[Stream] = []
+        self._streams: list[ServedStream] = []
         self._batch: asyncio.Task[None] | None = None
 
-    async def detect(self, stream: Stream, open_calls: int) -> None:
+    async def detect(self, stream: ServedStream, open_calls: int) -> None:
         """Return once the detector has run on all that `stream` has received."""
         self._streams.append(stream)
         self._batch = self._batch or asyncio.create_task(self._run(open_calls))
@@ -24,4 +24,4 @@ class DetectionBatcher:
     async def _run(self, open_calls: int) -> None:
         await asyncio.sleep(min((open_calls - 1) * _WAIT_SECONDS_PER_CALL, _LONGEST_WAIT_SECONDS))
         streams, self._streams, self._batch = self._streams, [], None
-        Stream.detect_speech(streams)
+        ServedStream.detect_speech(streams)
