@@ -1,6 +1,8 @@
 import csv
+import io
 import json
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +13,9 @@ from ulimi.runtime.files import canonical_path
 from ulimi.runtime.result_file import open_result_file
 from ulimi.runtime.result_rows import RowFormat
 
-COLUMNS = ("path", "channel", "status", "answer")
+COLUMNS = ("path", "channel", "status", "language", "name")
 CSV = RowFormat("csv", COLUMNS, part_columns=("channel",))
+JSON = replace(CSV, kind="json")
 SETTINGS = {"--languages": ("en", "sw")}
 
 
@@ -22,13 +25,14 @@ def _in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "work")
 
 
-@pytest.fixture(params=["csv", "tsv", "json"])
+@pytest.fixture(params=["csv", "json"])
 def form(request):
     return replace(CSV, kind=request.param)
 
 
-def row(path, channel=None, status="ok", answer="yes"):
-    return {"path": path, "channel": channel, "status": status, "answer": answer}
+def row(path, channel=None, status="ok"):
+    answer = {} if status == "error" else {"language": "fr", "name": "Français, ok"}
+    return {"path": path, "channel": channel, "status": status, **answer}
 
 
 def run(form, rows, *, settings=SETTINGS, path="out", stop=False):
@@ -44,13 +48,12 @@ def run(form, rows, *, settings=SETTINGS, path="out", stop=False):
 
 def stored(form, path="out"):
     with Path(path).open(encoding="utf-8-sig", newline="") as file:
-        delimiter = "\t" if form.kind == "tsv" else ","
-        rows = map(json.loads, file) if form.kind == "json" else csv.DictReader(file, delimiter=delimiter)
+        rows = map(json.loads, file) if form.kind == "json" else csv.DictReader(file)
         return [(each["path"], each["status"]) for each in rows]
 
 
 def test_a_file_cut_at_any_byte_resumes_to_the_same_file(form):
-    rows = [row("=a.wav"), row("call.wav", 0), row("call.wav", 1), row('é, "b".wav')]
+    rows = [row("=a.wav"), row("call.wav", 0), row("call.wav", 1), row('é, "b".wav'), row("é")]
     run(form, rows)
     whole = Path("out").read_bytes()
     for size in range(0, len(whole), 1 if form.kind == "csv" else 7):
@@ -72,7 +75,7 @@ def test_a_half_written_call_is_remembered_through_a_run_on_other_inputs(form):
         run(form, [row("call", 0)], stop=True)
     run(form, [row("b")])
     assert run(form, [row("call", 0), row("call", 1), row("b")]) == ["call", "call"]
-    assert [path for path, _ in stored(form)] == ["call", "call", "b"]
+    assert [path for path, _ in stored(form)] == ["call", "b", "call"]
     assert run(form, [row("call", 0), row("call", 1)]) == []
 
 
@@ -136,34 +139,102 @@ def test_a_second_run_at_once_is_refused():
     assert run(CSV, [row("a")]) == ["a"]
 
 
-@pytest.mark.parametrize("ending", ["\r\n", "\r\n\r\n", ""])
-def test_an_older_table_saved_by_a_spreadsheet_gains_the_new_columns(ending):
-    Path("out").write_bytes(f'\ufeffpath,channel,status\r\n"a",,ok{ending}'.encode())
+SAVED = {
+    "plain": ("path,channel,status,language,name", "a,,error,,", "b,0,ok,sw,", "b,1,ok,yo,Yoruba"),
+    "semicolons": ("path;channel;status;language;name", "a;;error;;", ";;;;", "b;0;ok;sw;", "b;1;ok;yo;Yoruba"),
+    "tabs": ("path\tchannel\tstatus\tlanguage", "a\t\terror\t", "b\t0\tok\tsw", "b\t1\tok\tyo"),
+    "quoted": ('"path","channel","status","language"', '"a","","error",""', '"b","0","ok","sw"', '"b","1","ok","yo"'),
+    "added": ('path,channel,status,language,name,"by, when"', "a,,error,,,", 'b,0,ok,sw,,"A\nB"', "b,1,ok,yo,Yoruba"),
+    "reordered": ("language,me,name,status,path,channel", ",,,error,a,", "yo,x,,ok,b,1", "sw,,,ok,b,0"),
+    "shortened": ("path,channel,status,language,name", "a,,error,,", "b,0,ok,sw", "b,1,ok,yo"),
+    "remark": ("path,channel,status,language,name", "a,,error,,", "b,0,ok,sw,", 'b,1,ok,yo,Yoruba,the 5" tape'),
+    "side deleted": ("path,channel,status,language,name", "a,,error,,", "b,1,ok,yo,Yoruba"),
+}
+
+
+@pytest.mark.parametrize("lines", SAVED.values(), ids=SAVED)
+@pytest.mark.parametrize(("mark", "line_end", "ending"), [("", "\n", ""), ("\ufeff", "\r\n", "\r\n"), ("", "\r\n", "")])
+@pytest.mark.parametrize("stopped", [False, True])
+def test_corrections_survive_however_the_table_was_saved(lines, mark, line_end, ending, stopped):
+    with pytest.raises(KeyboardInterrupt) if stopped else nullcontext():
+        run(CSV, [row("a", status="error"), row("b", 0), row("b", 1)], stop=stopped)
+    Path("out").write_bytes((mark + line_end.join(lines) + ending).encode())
+    for _ in range(2):
+        run(CSV, [row("a"), row("b", 0), row("b", 1), row("c")])
+        text = Path("out").read_bytes().decode()
+        assert text.startswith(mark + lines[0] + line_end)
+        assert line_end + line_end.join(lines[2:]) + line_end in text
+        separator = max(",;\t", key=lines[0].count)
+        found = [*csv.DictReader(io.StringIO(text.removeprefix(mark)), delimiter=separator)]
+        assert [each["path"] for each in found if each["language"] == "fr"] == ["a", "c"]
+        assert len(found) == len(lines)
+
+
+def test_corrections_survive_in_json_with_no_final_newline():
+    run(JSON, [row("call", 0), row("call", 1)])
+    corrected = "\ufeff" + Path("out").read_text().replace('"fr"', '"sw"').replace("\n", "\r\n").rstrip()
+    Path("out").write_bytes(corrected.encode())
+    run(JSON, [row("call", 0), row("call", 1), row("b")])
+    assert Path("out").read_bytes() == f"{corrected}\r\n{json.dumps(row('b'))}\r\n".encode()
+
+
+def test_an_error_that_a_person_has_answered_or_remarked_on_stays():
+    Path("out").write_text(saved := "path,channel,status,language,note\na,,error,sw,\nb,,error,,ask Ops\n")
     with open_result_file(Path("out"), CSV, SETTINGS, resume=True) as file:
+        assert file.finished == {canonical_path("a")}
         file.append(row("b"))
     assert "no record" in file.notes[0]
-    assert Path("out").read_text() == 'path,channel,status,answer\n"a",,ok,\nb,,ok,yes\n'
+    assert Path("out").read_text() == saved + "b,,ok,fr,\n"
+
+
+def test_a_correction_that_is_saved_during_a_run_survives():
+    run(CSV, [row("a", status="error"), row("b")])
+    with open_result_file(Path("out"), CSV, SETTINGS, resume=True) as file:
+        Path("new").write_bytes(Path("out").read_bytes().replace(b",fr,", b",sw,").rstrip())
+        Path("new").replace("out")
+        file.append(row("a"))
+    assert [line[:8] for line in Path("out").read_text("utf-8").splitlines()[1:]] == ["a,,ok,fr", "b,,ok,sw"]
+
+
+def test_turns_that_a_person_has_moved_gain_no_rows():
+    turns = RowFormat("csv", ("path", "start", "status", "language"), part_columns=("start",))
+    rows = [row("a") | {"start": start} for start in (0.0, 4.5, 9.0)]
+    run(turns, rows)
+    Path("out").write_text(corrected := Path("out").read_text().replace("4.5", "5.25"))
+    run(turns, rows)
+    assert Path("out").read_text() == corrected
+
+
+def test_any_name_is_known_again(form):
+    rows = [row(name) for name in ("a", " a", "a ", "a\rb", "a\nb", "caf\udce9", "=a")]
+    assert len(run(form, rows)) == len(rows)
+    assert run(form, rows) == []
 
 
 @pytest.mark.parametrize(
-    "content",
+    ("kind", "content", "cause"),
     [
-        "my notes",
-        "path,language\na,en\n",
-        "path;channel;status;answer\na;;ok;yes\n",
-        'path,channel,status,answer\na,,ok,yes\n"b,,ok,yes\nc,,ok,yes',
-        "path,channel,status,answer\na,,ok,yes,my own remark\n",
-        "path,channel,status,answer\na,,ok,yes,my own remark",
-        '{"path": "a", "status": "ok"}\nmy notes',
-        '{"path": "a", "language": "en"}',
-        "[1, 2]\n",
+        ("csv", b"my notes", "no column 'path'"),
+        ("csv", b"path,language\na,en\n", "no column 'status'"),
+        ("csv", b"path,status,language\na,ok,en\n", "no column 'channel'"),
+        ("csv", b"My calls\npath,channel,status,language\n", "no column 'path' in its first line"),
+        ("csv", b'{"path": "a", "status": "ok"}\n', "--format"),
+        ("csv", b'path,channel,status,language\na,,ok,sw\n"b,,ok,sw\nc,,ok,sw', "line 3 has a stray quote"),
+        ("csv", "path,channel,status,language\né.wav,,ok,sw".encode("cp1252"), "line 2 is not UTF-8"),
+        ("csv", "path,channel,status,language\n".encode("utf-16"), "line 1 is not UTF-8"),
+        ("json", b"my notes", "line 1 is not JSON"),
+        ("json", b"path,channel,status,language\n", "--format"),
+        ("json", b'{"path": "a", "status": "ok"}\nmy notes', "line 2 is not JSON"),
+        ("json", b'{"path": "a", "status": "ok", "language": sw}', "line 1 is not JSON"),
+        ("json", b'{"path": "a", "language": "en"}', "with a path and a status"),
+        ("json", b"[1, 2]\n", "line 1 is not JSON"),
     ],
 )
-def test_any_other_file_is_left_alone(form, content):
-    Path("out").write_text(content)
-    with pytest.raises(UsageError, match="out, line"):
-        run(form, [row("a")])
-    assert Path("out").read_text() == content
+def test_any_other_file_is_left_alone_and_the_cause_is_named(kind, content, cause):
+    Path("out").write_bytes(content)
+    with pytest.raises(UsageError, match=cause):
+        run(replace(CSV, kind=kind), [row("a")])
+    assert Path("out").read_bytes() == content
 
 
 def test_rewriting_keeps_the_permissions():

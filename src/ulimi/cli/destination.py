@@ -4,11 +4,11 @@ import hashlib
 import math
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from ulimi.cli import rows
 from ulimi.cli.hours import SpeechTally
@@ -29,7 +29,7 @@ Results = Callable[[Iterable[str]], Iterable[Result]]
 
 @dataclass(frozen=True)
 class Destination:
-    """Making one touches no file, but refuses what could not be written without loss."""
+    """An output for results. Making one touches no file, but refuses any that could not be written without loss."""
 
     path: Path | None
     """None is standard output."""
@@ -54,44 +54,40 @@ class Destination:
         """
         statuses: Counter[str] = Counter()
         tally = SpeechTally()
-        with self._open(settings) as (write, finished), progress.show_progress() if self.path else nullcontext():
-            for result in progress.track(results(finished), "Identifying", None):
-                write(result)
-                statuses[result.status] += 1
-                tally.add(vars(result))
+        with progress.show_progress() if self.path else nullcontext():
+            if settings and self.path and self.form != "table" and self._can_resume:
+                settings = settings | {"--top": self.top if self.form == "csv" else None}
+                with open_result_file(self.path, rows.row_format(self.form), settings, resume=self.resume) as file:
+                    for result in progress.track(results(file.finished), "Identifying", None):
+                        if file.append(rows.row(result, self.form, self.top)):
+                            statuses[result.status] += 1
+                print_notes(file.notes)
+                for _, stored in file.rows():  # the earlier runs' rows belong to the batch too
+                    if "path" in stored.values:
+                        tally.add(stored.values)
+            else:
+                with self._open_stream() as stream:
+                    stream.write(rows.header(self.form))
+                    for result in progress.track(results(()), "Identifying", None):
+                        stream.write(rows.line(result, self.form, self.top))
+                        statuses[result.status] += 1
+                        tally.add(vars(result))
         if self.path:
             counts = "".join(f", {count} {status}" for status, count in statuses.most_common())
             print_notes([f"wrote {counted(statuses.total(), 'result')} to {self.path}{counts}"])
-        if self.resume and self.path and self.form != "table" and self.path.is_file():
-            tally = SpeechTally()  # of the whole batch, with the earlier runs' rows
-            for row in rows.row_format(self.form).values(self.path):
-                tally.add(row)
         if settings:
             tally.print()
         return statuses
 
-    @contextmanager
-    def _open(self, settings: dict[str, Any] | None) -> Iterator[tuple[Callable[[Result], object], Iterable[str]]]:
-        """A function that writes one result, and the inputs that are finished already."""
-        if self.path and self.form != "table" and self._can_resume and settings:
-            settings = settings | {"--top": self.top if self.form == "csv" else None}
-            with open_result_file(self.path, rows.row_format(self.form), settings, resume=self.resume) as file:
-                yield (lambda result: file.append(rows.row(result, self.form, self.top))), file.finished
-            print_notes(file.notes)
-            return
-        if self.path:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-        with (
-            self.path.open("a", buffering=1, encoding="utf-8", errors="surrogateescape", newline="\n")
-            if self.path
-            else nullcontext(sys.stdout)
-        ) as stream:
-            stream.write(rows.header(self.form))
-            yield (lambda result: stream.write(rows.line(result, self.form, self.top))), ()
+    def _open_stream(self) -> AbstractContextManager[TextIO]:
+        if not self.path:
+            return nullcontext(sys.stdout)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        return self.path.open("a", buffering=1, encoding="utf-8", newline="\n")
 
 
 def run_settings(model: "Model", options: RecognitionKeywords, track: Track, listen: Listen = None) -> dict[str, Any]:
-    """All that decides a batch's results. Options that are spelt differently and mean the same compare equal."""
+    """Collect all that decides a batch's results, so that two spellings of one option compare equal."""
     recognizer = model.recognizer(**options)
     fingerprint = hashlib.sha256(repr(model.languages).encode())
     for name in sorted(model.arrays):

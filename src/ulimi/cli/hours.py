@@ -21,13 +21,14 @@ class SpeechTally:
         """Count a result's fields, or its cells. One with several languages counts toward the one that it names."""
         self._first_path = self._first_path or row["path"]
         self._is_batch |= row["path"] != self._first_path
-        label = str(row.get("language") or row["status"])
+        label = str(row.get("language") or row.get("status", ""))
         self._results[label] += 1
-        with suppress(ValueError, TypeError):  # a spreadsheet may have saved the file in its own way
-            self._seconds[label] += float(row.get("total_speech_seconds") or row.get("speech_seconds") or 0)
+        seconds = row.get("total_speech_seconds") or row.get("speech_seconds") or 0
+        with suppress(ValueError):  # a spreadsheet may have saved it with a decimal comma, or as a date
+            self._seconds[label] += float(str(seconds).replace(",", "."))
 
     def print(self) -> None:
-        """On standard error, and only for more than one input."""
+        """Print the hours on standard error, unless there was only one input."""
         if not self._is_batch:
             return
         rows: list[list[object]] = [["language", "results", "hours of speech"]]

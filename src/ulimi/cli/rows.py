@@ -18,27 +18,27 @@ def row_format(form: Literal["json", "csv"]) -> RowFormat:
 
 
 def _likeliest(result: Result, top: int) -> list[str]:
-    """Such as "en 0.62". The figures allow for the speech being in none of the candidates."""
-    return [f"{label} {share:.2f}" for label, share in result.overall_probabilities.items()][:top]
+    """List the `top` candidates with their probabilities, as in "en 0.62"."""
+    return [f"{label} {share:.2f}" for label, share in result.probabilities.items()][:top]
 
 
 def row(result: Result, form: Format, top: int) -> Row:
-    """The fields of a CSV or JSON row."""
+    """Return the fields of a CSV or JSON row."""
     fields = result.to_dict()
     return fields | {"top": ", ".join(_likeliest(result, top))} if form == "csv" else fields
 
 
 def header(form: Format) -> str:
-    """With its line end. JSON has none."""
+    """Return the line that comes before the rows. JSON has none."""
     if form == "table":
         return _table_line("language", "probability", "speech", "path")
-    return row_format(form).header().decode()
+    return row_format(form).header()
 
 
 def line(result: Result, form: Format, top: int) -> str:
-    """With its line end."""
+    """Return a result's row as text, with its line end."""
     if form != "table":
-        return row_format(form).encode(row(result, form, top)).decode(errors="surrogateescape")
+        return row_format(form).line(row(result, form, top))
     if result.status == "error":
         return _table_line("error", "", "", str(result.message))
     language = result.language or result.status
@@ -59,7 +59,7 @@ def _origin(result: Result) -> str:
 
 
 def _alternatives(result: Result, top: int) -> str | None:
-    """The candidates that were not named, and the chance that it is none of the candidates."""
+    """Describe the candidates that were not named, and the chance that it is none of the candidates."""
     likeliest = _likeliest(result, top)
     opening, others = ("then", likeliest[1:]) if result.language else ("nearest", likeliest)
     if not others:

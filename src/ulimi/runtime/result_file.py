@@ -1,173 +1,194 @@
-"""A file of results that grows by one row at a time, and that a later run can resume.
+"""A file of results that a later run can resume, even after a person has corrected it.
 
-Rows are only appended while a run lasts, so a kill costs at most the row being written. A newer row supersedes an
-older one for the same part of the same input, and superseded rows are removed by replacing the file atomically.
+A run only appends. At its end it compacts the file, by putting the rows of each retried input in place of its error.
 Beside the file, a hidden lock keeps a second run out, and a hidden record holds the settings that made its rows.
 """
 
+import itertools
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Set
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from ulimi.common.errors import UsageError
 from ulimi.common.wording import counted
 from ulimi.runtime.files import atomic_path, canonical_path, has_content, write_text
 from ulimi.runtime.result_rows import Row, RowFormat, StoredRow
 
-_STANDARD_INPUT = "-"
+_ERROR_FIELDS = {"path", "status", "message", "speech_seconds"}  # anything else in an error's row is a person's
+_LINE_ENDS = "\r\n"
 
 
 @dataclass
 class _Record:
     settings: dict[str, Any]
     working_folder: str
-    """What the rows' relative paths start from, itself relative to the file so that both can be moved together."""
+    """Where the rows' relative paths start. It is relative to the file, so that both can be moved together."""
     unfinished: list[str] = field(default_factory=list)
-    """Inputs that may lack rows, because a run was stopped on them."""
+    """The inputs that may lack rows, because a run may have been stopped on them."""
     size: int | None = None
-    """In bytes, if the last run came to its end."""
+    """The file's size in bytes, if the last run came to its end."""
+
+    def save_beside(self, path: Path) -> None:
+        write_text(_beside(path, "json"), json.dumps(asdict(self)))
 
 
 class ResultFile:
-    """Get one from `open_result_file`. Every row has a `path`, which names its input."""
+    """Get one from `open_result_file`. Inputs are known by their canonical paths."""
 
     def __init__(self, path: Path, row_format: RowFormat, settings: Mapping[str, Any]) -> None:
-        self.finished: Set[str] = set()
-        """The canonical paths of the inputs that have all their rows and no error, which this run should skip."""
         self.notes: list[str] = []
-        self._path, self._format = path, row_format
-        self._real_path = path.resolve()
-        self._record_path = _beside(path, "json")
-        self._record = _Record(json.loads(json.dumps(settings)), _relative(Path.cwd(), self._real_path.parent))
-        self._rows: dict[str, list[StoredRow]] = {}  # by canonical path, in order of each input's first row
-        self._failed_folders: set[str] = set()
-        self._needs_rewrite = False
-        self._base = Path.cwd()
-        self._file: IO[bytes]
+        self._path, self._format, self._base = path, row_format, Path.cwd()
+        folder = path.resolve().parent
+        working_folder = os.path.relpath(self._base, folder) if folder.drive == self._base.drive else str(self._base)
+        self._record = _Record(json.loads(json.dumps(settings)), working_folder)
+        self._answered: set[str] = set()
+        self._failed: set[str] = set()
+        self._partial: dict[str, list[StoredRow]] = {}  # each unfinished input's rows that this run has yet to reach
+        self._completed: dict[str, str] = {}  # the whole line for each one that a crash cut short
+        self._parts = defaultdict[str, set[tuple[str, ...]]](set)  # what this run has had of each input
 
-    def append(self, row: Row) -> None:
-        """Write `row` through to the operating system. Its `path` is relative to the working folder, or absolute."""
-        if self._base != Path.cwd() and row["path"] != _STANDARD_INPUT:
+    @property
+    def finished(self) -> set[str]:
+        """The inputs that this run should skip."""
+        return self._answered - self._partial.keys()
+
+    def append(self, row: Row) -> bool:
+        """Write a row unless the file has it, and say whether it did. Give an input's rows in order."""
+        if self._base != Path.cwd() and row["path"] != "-":
             row = {**row, "path": str(Path(row["path"]).absolute())}
-        if not self._file.tell():  # only now, so that a run that fails at once leaves nothing to refuse
-            self._file.write(self._format.header())
-        line = self._format.encode(row)
-        start = self._file.tell()
-        self._file.write(line)
-        self._file.flush()
-        self._index(self._format.stored(row, start, start + len(line)))
+        key, part, line = self._input_of(row), self._format.part(row), self._format.line(row)
+        if key and part in self._parts[key]:
+            return False
+        self._parts[key].add(part)
+        if stored := self._partial.get(key):  # if a person has changed its parts, no row is added to them
+            text = stored[0].text.rstrip(_LINE_ENDS)
+            is_cut = line.startswith(text) and line.rstrip(_LINE_ENDS) != text
+            if is_cut:
+                self._completed[text] = line
+            if is_cut or part == self._format.part(stored[0].values):
+                stored.pop(0)
+            return is_cut
+        self._write(line)
+        return True
 
-    def _key_of(self, path: str) -> str:
-        return canonical_path(self._base / path)
+    def _write(self, text: str) -> None:
+        """Append text on a new line. The file is opened each time, since an editor may have replaced it."""
+        with self._path.open("a+b") as file:
+            file.seek(max(file.tell() - 1, 0))
+            last = file.read()
+            opening = self._format.header() if not last else "" if last in b"\r\n" else self._format.line_end
+            file.write((opening + text).encode())
 
-    def _index(self, row: StoredRow) -> None:
-        """Note where `row` is, and forget the rows that it supersedes."""
-        # Standard input is a different recording every time, so its rows never supersede each other.
-        key = f"{row.path}{len(self._rows)}" if row.path == _STANDARD_INPUT else self._key_of(row.path)
-        older = self._rows.get(key, [])
-        kept = [each for each in older if not _supersedes(row, each)]
-        self._rows[key] = [*kept, row]
-        self._needs_rewrite |= len(kept) < len(older)
-        for folder in [each for each in self._failed_folders if key.startswith(each + os.sep)]:
-            self._failed_folders.remove(folder)  # it could not be listed before, and now it has been
-            self._rows[folder] = []
-            self._needs_rewrite = True
-        if row.failed and os.path.isdir(key):  # noqa: PTH112 - unlike Path.is_dir, it raises for no path
-            self._failed_folders.add(key)
+    def rows(self) -> Iterator[tuple[str, StoredRow]]:
+        """Yield every row of the file, with its input."""
+        for row in self._format.read(self._path) if has_content(self._path) else ():
+            yield self._input_of(row.values), row
+
+    def _input_of(self, row: Row) -> str:
+        """Return "" for a row with no path, and for standard input, which is a different recording every time."""
+        path = str(row.get("path") or "-")
+        return "" if path == "-" else canonical_path(self._base / path)
 
     def _load(self) -> None:
         """Read an earlier run's rows. Nothing is changed until they are known to fit this run."""
-        earlier = self._read_record()
-        if earlier:
-            self._base = (self._real_path.parent / earlier.working_folder).resolve()
-        contents = self._format.read(self._path)
-        for row in contents.rows:
-            self._index(row)
-        self._needs_rewrite |= not contents.tidy
-        has_results = any(not row.failed for row in contents.rows)
-        if earlier:
-            if has_results:
-                self._check_settings(earlier.settings)
+        earlier, size = None, self._path.stat().st_size
+        with suppress(FileNotFoundError, ValueError, TypeError):
+            earlier = _Record(**json.loads(_beside(self._path, "json").read_bytes()))
             self._record.working_folder, self._record.unfinished = earlier.working_folder, earlier.unfinished
-        elif has_results:
+            self._base = (self._path.resolve().parent / earlier.working_folder).resolve()
+        self._format = self._format.as_saved_in(self._path)
+        last, readable_bytes = None, 0
+        for key, row in self.rows():
+            readable_bytes += len(row.text.encode())
+            if key:
+                (self._failed if _is_error(row) else self._answered).add(key)
+                last = row
+        if self._answered and earlier:
+            _check_settings(self._path, earlier.settings, self._record.settings)
+        elif self._answered:
             self.notes.append(f"{self._path} has no record of its model and options, so they could not be checked")
-        if contents.rows and not (earlier and earlier.size == self._path.stat().st_size):
-            last = contents.rows[-1]
-            if (any(last.part) or not last.terminated) and last.path not in self._record.unfinished:
-                self._record.unfinished.append(last.path)
-        succeeded = {key for key, rows in self._rows.items() if rows and not any(row.failed for row in rows)}
-        self.finished = succeeded - {self._key_of(path) for path in self._record.unfinished}
+        if readable_bytes < size:
+            with self._path.open("rb+") as file:
+                file.seek(readable_bytes)
+                self.notes.append(f"{self._path} was cut short. Removed: {file.read().decode(errors='replace')}")
+                file.truncate(readable_bytes)
+        self._write("")
+        was_left_whole = earlier and earlier.size == size
+        if last and not was_left_whole and (any(self._format.part(last.values)) or not last.text.endswith("\n")):
+            self._record.unfinished.append(last.values["path"])
+        self._partial = {self._input_of({"path": path}): [] for path in self._record.unfinished}
+        for key, row in self.rows() if self._partial else ():
+            if key in self._partial and not _is_error(row):
+                self._partial[key].append(row)
 
-    def _read_record(self) -> _Record | None:
-        try:
-            stored = json.loads(self._record_path.read_bytes())
-            settings, folder = dict(stored["settings"]), str(stored["working_folder"])
-            return _Record(settings, folder, list(stored["unfinished"]), stored["size"])
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            return None
-
-    def _check_settings(self, earlier: dict[str, Any]) -> None:
-        changes = [
-            f"{name} was {_shown(earlier.get(name))} and is now {_shown(value)}"
-            for name, value in self._record.settings.items()
-            if earlier.get(name) != value
-        ]
-        if changes:
-            raise UsageError(
-                f"{self._path} was made with other settings: {'; '.join(changes)}. "
-                "Resume with the same ones, or choose another name"
-            )
-
-    def _rewrite(self) -> None:
-        """Replace the file with a header and the rows that are not superseded."""
-        with atomic_path(self._real_path) as scratch, self._path.open("rb") as old, scratch.open("wb") as new:
-            shutil.copymode(self._real_path, scratch)
-            new.write(self._format.header())
-            for rows in self._rows.values():
-                for number, row in enumerate(rows):
-                    start = new.tell()
-                    new.write(self._format.copy(old, row))
-                    rows[number] = row._replace(start=start, stop=new.tell(), missing_cells=0)
-        self._needs_rewrite = False
-
-    def _save_record(self) -> None:
-        write_text(self._record_path, json.dumps(asdict(self._record)))
+    def _compacted(self) -> Iterator[str]:
+        """Yield the file's text, with the newest rows of each input in the place of its first plain error."""
+        attempts: dict[str, list[StoredRow]] = {}
+        for key, row in self.rows():
+            if key in attempts or (key and _is_plain_error(row)):
+                attempts[key] = [*itertools.filterfalse(_is_plain_error, attempts.get(key, [])), row]
+        for folder in attempts.keys() & {str(folder) for key in self._parts for folder in Path(key).parents}:
+            attempts[folder] = []  # it could not be listed, and now it has been
+            self._failed.discard(folder)
+        placed = set()
+        for key, row in self.rows():
+            if key in placed:
+                continue
+            if key in attempts and _is_plain_error(row):
+                placed.add(key)
+                yield from (each.text for each in attempts[key])
+            else:
+                yield row.text
 
     @contextmanager
-    def _appending(self) -> Iterator[None]:
-        if self._needs_rewrite:
-            self._rewrite()
-        self._save_record()
-        resumed_size = self._path.stat().st_size if self._path.exists() else 0
-        with self._path.open("ab") as self._file:
-            yield
-        rows_kept = (row for rows in self._rows.values() for row in rows if row.start < resumed_size)
-        if errors := sum(row.failed for row in rows_kept):
+    def _running(self) -> Iterator[None]:
+        if has_content(self._path):
+            self._load()
+        self._path.touch()
+        self._record.save_beside(self._path)
+        yield
+        if self._failed or self._completed:
+            with atomic_path(self._path.resolve()) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+                shutil.copymode(self._path, scratch)
+                for text in self._compacted():
+                    ended = text if text[-1] in _LINE_ENDS else text + self._format.line_end
+                    file.write(self._completed.get(text.rstrip(_LINE_ENDS), ended))
+        if errors := len(self._failed - self._answered - self._parts.keys()):
             self.notes.append(f"{self._path} still has {counted(errors, 'error')} for inputs that this run did not get")
-        for path in list(self._record.unfinished):
-            rows = self._rows.get(self._key_of(path), [])
-            if not rows or rows[-1].start >= resumed_size:  # this run did it again, to its end
-                self._record.unfinished.remove(path)
-        if self._needs_rewrite:
-            self._rewrite()
-        self._record.size = self._path.stat().st_size
-        self._save_record()
+        unfinished = {path for path in self._record.unfinished if self._input_of({"path": path}) not in self._parts}
+        self._record.unfinished, self._record.size = sorted(unfinished), self._path.stat().st_size
+        self._record.save_beside(self._path)
 
 
-def _supersedes(newer: StoredRow, older: StoredRow) -> bool:
-    """For rows of one input. An error for the whole input gives way to any row; a result never does to an error."""
-    if older.failed:
-        return newer.part == older.part or not any(older.part)
-    return newer.part == older.part and not newer.failed
+def _is_error(row: StoredRow) -> bool:
+    """Whether a row's input should be tried again. One to which a person has given a language should not."""
+    return row.values.get("status") == "error" and not row.values.get("language")
 
 
-def _shown(setting: object) -> str:
-    return "not set" if setting is None else f"{json.dumps(setting, ensure_ascii=False):.80}"
+def _is_plain_error(row: StoredRow) -> bool:
+    """Whether a row is an error to which nobody has added anything, so that a newer row may replace it."""
+    return _is_error(row) and not any(row.values[name] for name in row.values.keys() - _ERROR_FIELDS)
+
+
+def _check_settings(path: Path, earlier: Row, current: Row) -> None:
+    def shown(setting: object) -> str:
+        return "not set" if setting is None else f"{json.dumps(setting, ensure_ascii=False):.80}"
+
+    changes = "; ".join(
+        f"{name} was {shown(earlier.get(name))} and is now {shown(value)}"
+        for name, value in current.items()
+        if earlier.get(name) != value
+    )
+    if changes:
+        raise UsageError(
+            f"{path} was made with other settings: {changes}. Resume with the same ones, or choose another name"
+        )
 
 
 def _beside(path: Path, suffix: str) -> Path:
@@ -175,12 +196,8 @@ def _beside(path: Path, suffix: str) -> Path:
     return real.with_name(f".{real.name}.{suffix}")
 
 
-def _relative(path: Path, start: Path) -> str:
-    return os.path.relpath(path, start) if path.drive == start.drive else str(path)
-
-
 def refuse_existing(path: Path) -> None:
-    """For a run that does not resume. Call it before the slow work of loading a model."""
+    """Refuse a file that holds anything, for a run that does not resume."""
     if has_content(path):
         raise UsageError(f"{path} exists. Add --resume to carry on in it, or choose another name")
 
@@ -197,18 +214,13 @@ def open_result_file(
     from filelock import FileLock, Timeout
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(_beside(path, "lock"))
     try:
-        lock.acquire(blocking=False)
+        lock = FileLock(_beside(path, "lock")).acquire(blocking=False)
     except Timeout:
         raise UsageError(f"another run is writing {path}. Wait for it to end, or choose another name") from None
-    try:
+    with lock:
         if not resume:
             refuse_existing(path)
         results = ResultFile(path, row_format, settings)
-        if has_content(path):
-            results._load()
-        with results._appending():
+        with results._running():
             yield results
-    finally:
-        lock.release()
