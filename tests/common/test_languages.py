@@ -102,3 +102,11 @@ def test_a_models_own_label_needs_no_name_tables():
         "sys.exit('langcodes' in sys.modules or 'language_data' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [("Sorani-Kurdish", "ckb"), ("Cantonese Chinese", "yue"), ("Mandarin Chinese", "zh"), ("Northern-Sotho", "nso")],
+)
+def test_the_names_that_fleurs_gives(name, code):
+    assert code_of(name) == code_of(name.lower()) == code

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from conftest import noisy_scores
 from scipy.special import log_softmax
+from scipy.stats import permutation_test
 from sklearn.metrics import log_loss, roc_curve
 
 from ulimi.evaluation import metrics
@@ -35,5 +36,18 @@ def test_metrics_against_their_definitions(rng):
 def test_intervals_and_paired_tests_count_speakers_not_clips():
     right, few, many = np.repeat([True, False] * 2, 50), np.arange(200) // 50, np.arange(200)
     assert np.ptp(metrics.accuracy_interval(right, few)) > 3 * np.ptp(metrics.accuracy_interval(right, many))
-    assert metrics.paired_p_value(right * 1.0, few) > 0.3 > 0.001 > metrics.paired_p_value(right * 1.0, many)
+    assert metrics.paired_test(right * 1.0, few)[0] > 0.3 > 0.001 > metrics.paired_test(right * 1.0, many)[0]
     assert metrics.accuracy_interval(np.ones(6, bool), range(6))[0] < 0.7
+
+
+@pytest.mark.parametrize("speaker_count", [1, 3, 5, 6, 7, 8, 10, 12])
+def test_a_paired_test_matches_an_exact_one_and_agrees_with_its_interval(rng, speaker_count):
+    speakers = np.repeat(np.arange(speaker_count), 4)
+    for share_gained in (0.1, 0.3, 0.5, 0.9):
+        gains = rng.choice([-1.0, 0, 1], len(speakers), p=[0.1, 0.9 - share_gained, share_gained])
+        p_value, (low, high) = metrics.paired_test(gains, speakers)
+        assert (p_value < 0.05) == (low > 0 or high < 0)
+        assert low <= gains.mean() <= high
+        if speaker_count > 1:
+            exact = permutation_test([np.bincount(speakers, gains)], np.sum, permutation_type="samples").pvalue
+            assert p_value == pytest.approx(exact, abs=0.05 * exact**0.5 + 0.005)

@@ -63,7 +63,7 @@ def tidy(label: str) -> str:
 
 
 def fold(label: str) -> str:
-    """Equal for labels that differ only in case or spaces."""
+    """A key that is equal for labels that differ only in case or spaces."""
     return tidy(label).casefold().replace(" ", "")
 
 
@@ -170,7 +170,7 @@ def name_of(label: str) -> str:
 
 
 def identity(label: str) -> str:
-    """Equal for labels that name one language, such as `sw`, `SW`, `swh_Latn`, `Swahili` and `Kiswahili`."""
+    """A key that is equal for labels of one language, such as `sw`, `SW`, `swh_Latn`, `Swahili` and `Kiswahili`."""
     return fold(code_of(label) or label)
 
 

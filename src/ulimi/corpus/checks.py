@@ -40,6 +40,7 @@ class Finding:
 
 
 def cheap_checks(indexes: Sequence[ClipIndex]) -> list[Finding]:
+    """The problems that a corpus's index shows: in its times, amounts, duplicates and channels."""
     spoken = [index for index in indexes if index.windows]
     findings = [*_overruns(indexes), *_amounts(indexes), *_duplicates(spoken), *_channels(spoken)]
     if silent := tuple(index.clip.description for index in indexes if not (index.windows or index.error)):

@@ -23,17 +23,19 @@ _LISTENING_PEAK = 0.9
 
 
 class Stretch(NamedTuple):
+    """A part of a recording that is to be written as a file."""
+
     path: Path
     """The file to write, whose suffix gives the format."""
     channel: int | None
     """None keeps every channel."""
     start: float
     end: float
-    """Seconds in the recording."""
+    """The start and the end are seconds in the recording."""
 
 
 def write_stretches(audio: Audio, stretches: Iterable[Stretch]) -> None:
-    """As 16-bit files at the recording's own rate, from one pass over it."""
+    """Write each stretch as a 16-bit file at the recording's own rate, in one pass over it."""
     waiting: dict[Stretch, list[Floats]] = {stretch: [] for stretch in stretches}
     if not waiting:
         return
@@ -51,7 +53,7 @@ def write_stretches(audio: Audio, stretches: Iterable[Stretch]) -> None:
 
 
 def _write(path: Path, samples: Floats, rate: int) -> None:
-    """`samples` is (channels, samples)."""
+    """Write `samples`, of shape (channels, samples), as 16-bit audio."""
     scale = 32768 / max(np.abs(samples).max(initial=0), 1)  # float files may go past full scale
     integers = np.clip(np.rint(samples * scale), -32768, 32767).astype(np.int16)
     with atomic_path(path, durable=False) as scratch:

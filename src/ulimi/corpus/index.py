@@ -44,9 +44,9 @@ class WindowRef:
     """The hash of its samples."""
     channel: int
     steps: tuple[int, ...]
-    """Start, stop, start, stop... of its runs of steps in the clip."""
+    """Its runs of steps in the clip, as start, stop, start, stop and so on."""
     speech: tuple[int, ...]
-    """The same for its runs of speech, within the window."""
+    """Its runs of speech in the same form, counted from the window's start."""
 
     @property
     def seconds(self) -> float:
@@ -65,6 +65,8 @@ class WindowRef:
 
 @dataclass(frozen=True, slots=True)
 class ClipIndex:
+    """What one pass over a clip found: its windows of speech, and the properties of its recording."""
+
     clip: Clip
     windows: tuple[WindowRef, ...] = ()
     rate: int = 0
@@ -76,22 +78,24 @@ class ClipIndex:
     """Seconds of audio that were read, speech or not."""
     fingerprint: bytes = b""
     """The energy contour of its first window, which survives a change of gain, rate or codec."""
+    remarks: tuple[str, ...] = ()
+    """Each remark says what decoding left out, such as the surround channels of a film."""
     error: str | None = None
 
     @property
     def seconds(self) -> float:
-        """Of speech."""
+        """The seconds of speech in the clip."""
         return sum(ref.seconds for ref in self.windows)
 
     @property
     def key(self) -> str:
-        """Equal for clips with the same speech, whatever their names and containers."""
+        """A hash that is equal for clips with the same speech, whatever their names and containers."""
         return cache.digest(*(ref.key for ref in self.windows))
 
 
 @functools.lru_cache(maxsize=64)
 def _file_hash(path: Path, *_size_and_time: int) -> str:
-    """The later arguments only key the memo, so that a changed file is hashed again."""
+    """The hash of a file's bytes. The later arguments only key the memo, so that a changed file is hashed again."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -118,7 +122,8 @@ def index_clip(clip: Clip, method: Method) -> ClipIndex:
             clip, error=f"{clip.path}: cannot read it ({getattr(error, 'strerror', error)}). Check the path"
         )
     refs = (WindowRef(p["key"], p["channel"], tuple(p["steps"]), tuple(p["speech"])) for p in found.pop("places"))
-    return ClipIndex(clip, tuple(refs), fingerprint=bytes.fromhex(found.pop("fingerprint")), **found)
+    fingerprint, remarks = bytes.fromhex(found.pop("fingerprint")), tuple(found.pop("remarks", ()))
+    return ClipIndex(clip, tuple(refs), fingerprint=fingerprint, remarks=remarks, **found)
 
 
 def _fingerprint(window: Window) -> bytes:
@@ -154,6 +159,7 @@ def _measure(clip: Clip, method: Method) -> Arrays:
         "fingerprint": fingerprint.hex(),
         "channels": audio.channels,
         "codec": audio.codec,
+        "remarks": list(audio.remarks),
         "bandwidth_hz": top_bin * WIDE_RATE / STEP,
         "loudness_db": float(10 * np.log10(spectrum.sum() / steps / (_HANN_POWER_GAIN * STEP**2))),
     }

@@ -18,8 +18,6 @@ class Listing:
     path: Path
     """The file or, for Kaldi, the folder."""
     header: tuple[str, ...]
-    separator: str = ","
-    """Of a table. Empty for a bare list of paths, which has no header either."""
     path_column: int | None = None
     """Where in `header` the audio's path is. None where the list holds the audio itself."""
 
@@ -32,7 +30,7 @@ class Origin:
     number: int
     """Its line from 1, or its row from 0 where there are no lines. Unused for Kaldi, whose rows have ids."""
     cells: tuple[str, ...]
-    """One for each heading."""
+    """The row has one cell for each heading."""
 
     @property
     def written_path(self) -> str:

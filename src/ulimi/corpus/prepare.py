@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from ulimi.common.arrays import Floats
-from ulimi.common.errors import CorpusError, UsageError
+from ulimi.common.errors import CorpusError
 from ulimi.common.settings import Settings, validate
 from ulimi.common.wording import counted, listed
 from ulimi.corpus.clip import Clip, Corpus
@@ -23,7 +23,8 @@ from ulimi.corpus.reading import CorpusSource, LabelMap, paths_or_corpus, read_c
 from ulimi.corpus.splits import SPLITS
 from ulimi.runtime import cache
 from ulimi.runtime.executor import open_executor
-from ulimi.runtime.files import claim_folder, file_name, write_table
+from ulimi.runtime.files import file_name, write_table
+from ulimi.runtime.folders import claim_folder, written_together
 from ulimi.runtime.progress import track
 from ulimi.vad.detector import Method
 from ulimi.vad.network import STEP_SECONDS
@@ -34,7 +35,7 @@ class Cutting(Settings):
 
     format: Literal["wav", "flac", "sph"] = "wav"
     frame_ms: float = Field(32.0, gt=0, le=1000)
-    """The unit of the next three: the thesis's 256 samples at 8 kHz."""
+    """The length of a frame, in which the next three settings count. The thesis has 256 samples at 8 kHz."""
     min_frames: int = Field(32, ge=0)
     pad_frames: int = Field(5, ge=0, le=1000)
     pause_frames: int = Field(25, ge=0)
@@ -43,7 +44,7 @@ class Cutting(Settings):
     speech: Method = "trained"
 
     def spans(self, steps: Floats, duration: float) -> Iterator[tuple[float, float]]:
-        """Cuts in seconds, for the numbers of one channel's steps of speech."""
+        """The start and end of each cut, in seconds. `steps` are the numbers of one channel's steps of speech."""
         frame = self.frame_ms / 1000
         pad, pause = self.pad_frames * frame, max(self.pause_frames, 2 * self.pad_frames) * frame
         times = steps * STEP_SECONDS
@@ -72,12 +73,12 @@ class Cut:
     """One file that `prepare` writes."""
 
     path: str
-    """Within the output folder."""
+    """The path is relative to the output folder."""
     source: Clip
     channel: int
     start: float
     end: float
-    """Seconds in the source file."""
+    """The start and the end are seconds in the source file."""
 
     @property
     def seconds(self) -> float:
@@ -86,6 +87,8 @@ class Cut:
 
 @dataclass(frozen=True)
 class Prepared:
+    """The cuts that `prepare` wrote, by set, with its notes and the files that it could not read."""
+
     sets: dict[str, list[Cut]]
     notes: list[str]
     errors: list[str]
@@ -123,7 +126,7 @@ def _plan(indexes: list[ClipIndex], cutting: Cutting) -> list[list[Cut]]:
 
 
 def _write_cuts(folder: Path, cuts: list[Cut]) -> None:
-    """The cuts of one clip. Those that an earlier run finished are left."""
+    """Write the cuts of one clip. Those that an earlier run finished are left."""
     stretches = [Stretch(folder / cut.path, cut.channel, cut.start, cut.end) for cut in cuts]
     if unwritten := [stretch for stretch in stretches if not stretch.path.exists()]:
         with cuts[0].source.open() as audio:
@@ -152,7 +155,7 @@ def _divide(indexes: list[ClipIndex], plans: list[list[Cut]]) -> tuple[dict[str,
 
 
 def _write_list(path: Path, cuts: list[Cut]) -> None:
-    """A set's table. It has a `corpus` column only if the clips name their collections."""
+    """Write a set's table. It has a `corpus` column only if the clips name their collections."""
     has_collections = any(cut.source.source for cut in cuts)
     header = ["path", "language", "speaker", "source", "source_start", "source_end", "source_channel"]
     rows: list[Sequence[object]] = [[*header, "corpus"] if has_collections else header]
@@ -173,12 +176,8 @@ def prepare(
 ) -> Prepared:
     """Write cuts and train.tsv, dev.tsv and test.tsv into `folder`. `settings` are the fields of `Cutting`."""
     cutting, folder, given = validate(Cutting, settings, "prepare"), Path(folder), paths_or_corpus(corpus)
-    paths = [] if isinstance(given, Corpus) else given
-    if inside := [path for path in paths if folder.resolve().is_relative_to(path.resolve())]:
-        raise UsageError(
-            f"{folder} is inside the corpus {inside[0]}, which must not change. Choose a folder outside it"
-        )
     read = read_corpus(given, label_map, split="all")
+    inputs = [*([] if isinstance(given, Corpus) else given), label_map, *(clip.path for clip in read.clips)]
     with open_executor(jobs) as executor:
         indexes = index_clips(read.clips, cutting.speech, executor)
         plans, errors = _plan(indexes, cutting), [each.error for each in indexes if each.error]
@@ -186,14 +185,14 @@ def prepare(
             raise CorpusError(
                 "\n".join(["no speech is long enough to cut. Check the audio, or lower min_frames", *errors])
             )
-        claim_folder(
-            folder, cache.digest(cutting, [(each.key, each.clip.language, each.clip.speaker) for each in indexes])
-        )
+        job = cache.digest(cutting, [(each.key, each.clip.language, each.clip.speaker) for each in indexes])
+        claim_folder(folder, job, inputs)
         for _ in track(executor.map(functools.partial(_write_cuts, folder), plans), "Cutting", len(plans)):
             pass
     sets, undivided = _divide(indexes, plans)
-    for name, cuts in sets.items():
-        _write_list(folder / f"{name}.tsv", cuts)
+    with written_together(folder) as scratch:
+        for name, cuts in sets.items():
+            _write_list(scratch / f"{name}.tsv", cuts)
     notes = list(read.notes)
     if undivided:
         notes.append(f"too few speakers to divide {listed(undivided, 100)}, so all of that goes to training")

@@ -20,7 +20,7 @@ from ulimi.corpus.layouts.kaldi import read_kaldi
 from ulimi.corpus.layouts.lists import read_clip_table, read_manifest
 from ulimi.corpus.layouts.records import is_frame, read_parquet, read_records
 from ulimi.corpus.splits import SplitChoice, in_split, select_split, split_in_name, split_named
-from ulimi.corpus.tables.text import read_json_lines
+from ulimi.corpus.tables.text import list_suffix, read_json_lines
 
 CorpusSource = str | os.PathLike[str] | Corpus | Iterable[str | os.PathLike[str]] | Iterable[Any]
 """A path or several, a `Corpus`, a data frame, a Hugging Face dataset, or an iterable of records."""
@@ -117,14 +117,13 @@ class _LayoutReader:
         return corpus
 
     def _read_file(self, path: Path) -> Corpus:
-        suffix = Path(path.name.lower().removesuffix(".gz")).suffix
         if is_audio_file(path):
             raise CorpusError(f"{path} is one recording, not a corpus. Put it in a folder named after its language")
         if path.name == "wav.scp":
             return read_kaldi(path.parent, every_row=self.every_row)
         if parquet.is_shard(path):
             return read_parquet(path, every_row=self.every_row)
-        if suffix not in _MANIFEST_SUFFIXES:
+        if list_suffix(path) not in _MANIFEST_SUFFIXES:
             return read_clip_table(path, every_row=self.every_row)
         entries = read_json_lines(path)
         read = lhotse.read_lhotse if entries and lhotse.is_lhotse(entries[0][1]) else read_manifest

@@ -7,22 +7,24 @@ import numpy as np
 from ulimi.common.arrays import Floats, Ints, Mask, log_sum_exp
 
 _RESAMPLES = 2000
+SIGNIFICANCE = 0.05
 CALIBRATION_BINS = 10
 
 
-def resampled_means(values: Floats, speakers: Sequence[Hashable]) -> Floats:
-    """The mean of `values` in each of many bootstrap samples of whole speakers."""
+def _speaker_totals(values: Floats, speakers: Sequence[Hashable]) -> tuple[Floats, Ints]:
+    """Each speaker's sum of `values`, and number of them."""
     numbers: dict[Hashable, int] = {}
     group = [numbers.setdefault(speaker, len(numbers)) for speaker in speakers]
-    totals, sizes = np.bincount(group, values), np.bincount(group)
-    rng = np.random.default_rng(0)
-    draws = (rng.integers(len(sizes), size=len(sizes)) for _ in range(_RESAMPLES))
-    return np.array([totals[draw].sum() / sizes[draw].sum() for draw in draws])
+    return np.bincount(group, values), np.bincount(group)
 
 
 def interval(values: Floats, speakers: Sequence[Hashable]) -> tuple[float, float]:
-    """95% for the mean of `values`."""
-    low, high = np.quantile(resampled_means(values, speakers), [0.025, 0.975])
+    """The 95% interval of the mean of `values`, from bootstrap samples of whole speakers."""
+    totals, sizes = _speaker_totals(values, speakers)
+    rng = np.random.default_rng(0)
+    draws = (rng.integers(len(sizes), size=len(sizes)) for _ in range(_RESAMPLES))
+    means = [totals[draw].sum() / sizes[draw].sum() for draw in draws]
+    low, high = np.quantile(means, [SIGNIFICANCE / 2, 1 - SIGNIFICANCE / 2])
     return float(low), float(high)
 
 
@@ -35,12 +37,24 @@ def accuracy_interval(right: Mask, speakers: Sequence[Hashable]) -> tuple[float,
     return min(low, float(wilson[0])), max(high, float(wilson[1]))
 
 
-def paired_p_value(differences: Floats, speakers: Sequence[Hashable]) -> float:
-    """Two-sided, for two systems on the same trials: each speaker's total difference takes a random sign."""
-    totals = np.bincount(np.unique([str(speaker) for speaker in speakers], return_inverse=True)[1], differences)
+def paired_test(gains: Floats, speakers: Sequence[Hashable]) -> tuple[float, tuple[float, float]]:
+    """The two-sided p-value and the 95% interval of the mean of `gains`, which lie between -1 and 1.
+
+    Each speaker's total takes a random sign, and the interval holds every mean that this test does not reject, so
+    the two always agree. Flipping some speakers lowers the total just where their own mean is above the supposed one.
+    The test therefore needs only the means of random subsets of speakers (Hartigan's typical values).
+    """
+    totals, sizes = _speaker_totals(gains, speakers)
     rng = np.random.default_rng(0)
-    reached = sum(abs(rng.choice([-1, 1], len(totals)) @ totals) >= abs(totals.sum()) - 1e-9 for _ in range(_RESAMPLES))
-    return float((reached + 1) / (_RESAMPLES + 1))
+    subsets = (rng.random(len(sizes)) < 0.5 for _ in range(_RESAMPLES))
+    means = np.sort([totals[subset].sum() / sizes[subset].sum() for subset in subsets if subset.any()])
+    ties = 1 + _RESAMPLES - len(means)  # the signs as observed, and each draw that flips nobody
+    as_extreme = ties + min(np.sum(means <= 0), np.sum(means >= 0))
+    p_value = min(1.0, float(2 * as_extreme / (_RESAMPLES + 1)))
+    outside = int(SIGNIFICANCE / 2 * (_RESAMPLES + 1)) - ties  # so many means lie beyond each end
+    if outside < 0:  # too few speakers to reject any mean
+        return p_value, (-1.0, 1.0)
+    return p_value, (float(means[outside]), float(means[-1 - outside]))
 
 
 def detection_ratios(logs: Floats) -> Floats:
@@ -57,6 +71,7 @@ def det_curve(targets: Floats, others: Floats) -> tuple[Floats, Floats]:
 
 
 def equal_error(targets: Floats, others: Floats) -> float:
+    """The rate of misses at the threshold where it equals the rate of false alarms."""
     alarms, misses = det_curve(targets, others)
     return float(np.interp(0, misses - alarms, misses))
 
@@ -76,7 +91,7 @@ def cavg(logs: Floats, truth: Ints) -> float:
 
 
 def cllr(logs: Floats, truth: Ints) -> float:
-    """Multiclass, in bits, with languages weighted equally. Guessing costs log2 of their number."""
+    """The multiclass log loss in bits, with languages weighted equally. Guessing costs log2 of their number."""
     return float(-np.mean([logs[truth == language, language].mean() for language in np.unique(truth)]) / np.log(2))
 
 
@@ -89,6 +104,7 @@ def reliability(confidence: Floats, right: Mask) -> tuple[Floats, Floats, Ints]:
 
 
 def calibration_error(confidence: Floats, right: Mask) -> float:
+    """The mean gap between confidence and accuracy, over the bins of `reliability`."""
     promised, delivered, sizes = reliability(confidence, right)
     return float(np.average(np.abs(promised - delivered), weights=sizes))
 

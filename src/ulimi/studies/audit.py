@@ -24,6 +24,8 @@ _CROSS_VALIDATE_EVERY_CLIP = {"calibration_seconds": 1e12, "folds": 5, "telephon
 
 @dataclass(frozen=True)
 class Audit:
+    """The amount of each language in a corpus, and the problems that `audit` found."""
+
     languages: dict[str, LanguageData]
     findings: list[Finding]
     notes: list[str]

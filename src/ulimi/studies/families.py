@@ -15,7 +15,7 @@ _COLUMNS = {"language": COLUMNS["language"], "family": ["family language_family 
 
 
 def families_of(labels: Iterable[str], source: FamilySource = None) -> dict[str, str]:
-    """The user's families come first. A language with no known family is one by itself."""
+    """The family of each label, from the user's `source` first. A language with no known family is one by itself."""
     if isinstance(source, str | os.PathLike):
         source = read_pairs(Path(source), _COLUMNS)
     given = dict(source or {})

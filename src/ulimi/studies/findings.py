@@ -11,7 +11,8 @@ import numpy as np
 from ulimi.common.extras import has_extra, warn_without_extra
 from ulimi.evaluation import metrics
 from ulimi.runtime.files import atomic_path, write_table, write_text
-from ulimi.studies.comparison import Difference
+from ulimi.runtime.folders import written_together
+from ulimi.studies.comparison import in_points
 from ulimi.studies.families import families_of, family_accuracy
 from ulimi.studies.outcome import Outcome, with_margin
 from ulimi.studies.plans import Cell, Claim, Plan, Table
@@ -98,8 +99,8 @@ def detail_rows(show: str, outcome: Outcome) -> Rows:
     return [["choice", "error (%)"], *([name, _number(error)] for name, error in errors.items())]
 
 
-def judge(claim: Claim, outcomes: Mapping[str, Results]) -> tuple[Difference | None, str]:
-    """The paired difference between a claim's two sides, if both were run, and the verdict in words."""
+def judge(claim: Claim, outcomes: Mapping[str, Results]) -> tuple[str, str]:
+    """The paired difference between a claim's two sides in points, if both were run, and the verdict in words."""
 
     def chosen(side: dict[str, Any]) -> list[Outcome]:
         wanted = {key: str(value) for key, value in side.items() if key != "table"}.items()
@@ -110,10 +111,10 @@ def judge(claim: Claim, outcomes: Mapping[str, Results]) -> tuple[Difference | N
         pairs = [pair for pair in zip(*sides, strict=True) if not any(outcome.skipped for outcome in pair)]
         sides = [after for after, _ in pairs], [before for _, before in pairs]
     if not all(sides) or any(outcome.skipped for side in sides for outcome in side):
-        return None, "not run"
+        return "", "not run"
     after, before = (np.mean([outcome.right for outcome in side], axis=0) for side in sides)
-    difference = Difference.of(after - before, sides[0][0].speakers)
-    low, high = difference.interval
+    low, high = metrics.interval(after - before, sides[0][0].speakers)
+    difference = in_points(float(np.mean(after - before)), (low, high))
     claimed = claim.points / 100 + claim.relative * before.mean() + claim.errors * (1 - before.mean())
     failed, held = {
         "gain": (high < claimed, low > 0),
@@ -141,8 +142,7 @@ def _sections(plan: Plan, outcomes: Mapping[str, Results], folder: Path) -> Iter
     if plan.claims:
         rows = [["claim", "difference in points (95% interval)", "verdict"]]
         for claim in plan.claims:
-            difference, verdict = judge(claim, outcomes)
-            rows.append([claim.text, difference.points if difference else "", verdict])
+            rows.append([claim.text, *judge(claim, outcomes)])
         write_table(folder / "claims.csv", rows)
         yield from ("## Claims", markdown_table(rows))
 
@@ -162,7 +162,9 @@ def write_findings(plan: Plan, outcomes: Mapping[str, Results], notes: Sequence[
                 [name, *map(cell.labels.get, keys), *map(_number, figures), len(outcome.right), outcome.skipped]
             )
     warn_without_extra("plots", "the drawing of curves")
-    write_table(folder / "results.csv", rows)
-    parts = [f"# {_text(plan.title)}", *(f"Note: {_text(note)}." for note in notes), *_sections(plan, outcomes, folder)]
-    write_text(folder / "results.md", markdown := "\n\n".join(filter(None, parts)) + "\n")
+    opening = [f"# {_text(plan.title)}", *(f"Note: {_text(note)}." for note in notes)]
+    with written_together(folder) as scratch:
+        write_table(scratch / "results.csv", rows)
+        markdown = "\n\n".join(filter(None, [*opening, *_sections(plan, outcomes, scratch)])) + "\n"
+        write_text(scratch / "results.md", markdown)
     return markdown

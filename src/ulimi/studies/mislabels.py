@@ -18,7 +18,7 @@ _SURE = 0.8  # the probability of the other language, from a cross-validated mod
 _RECURRING_CLIPS, _RECURRING_SHARE = 2, 0.06
 """A model errs on some clips of a clean corpus. A second language is real once it takes both this many."""
 _SCATTERED_SHARE = 0.25
-"""Or once more than this share of the clips are mismatches, in any languages."""
+"""Wrong labels are also real once more than this share of the clips are mismatches, in any languages."""
 
 
 def holds_another_language(checks: Sequence[LabelCheck]) -> bool:
@@ -29,7 +29,7 @@ def holds_another_language(checks: Sequence[LabelCheck]) -> bool:
 
 
 def is_surely_wrong(check: LabelCheck) -> bool:
-    """For a model that was trained on the corpus itself, and may be weak."""
+    """Whether a mismatch is sure enough to report from a model that was trained on the corpus, and may be weak."""
     return check.verdict == "mismatch" and check.probability > _SURE and check.language != check.clip.language
 
 

@@ -1,3 +1,4 @@
+import gzip
 import json
 import shutil
 
@@ -101,7 +102,72 @@ def test_a_folder_is_copied_and_only_an_earlier_output_is_replaced(tmp_path):
         keep_english(TEST, tmp_path, force=True)
 
 
-@pytest.mark.parametrize(("target", "cause"), [("list.csv", "corpus itself"), ("kept.json", r"ends with \.csv")])
+@pytest.mark.parametrize(("target", "cause"), [("list.csv", "input"), ("kept.json", r"ends with \.csv")])
 def test_a_target_that_would_lose_or_mislead_is_refused(tmp_path, target, cause):
     with pytest.raises(UsageError, match=cause):
         check_subset_target(lines(tmp_path / "list.csv", ["path,language"]), tmp_path / target, force=True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("name", "header", "kept", "dropped"),
+    [
+        ("a.tsv", "speaker\tpath\tlang\ttext\n", '+25470\t{}\ten\t- Hello\nb\t{}\ten\tsay "hi" now\n', "c\tx\tfr\t\n"),
+        ("a.tsv", "text\tpath\tlang\r\n", '"Go," he said\t{}\ten\r\n"Open\t{}\ten', "Oui\tx\tfr\r\n"),
+        ("a.csv", "March\r\ntext;path;lang\r\n", '"a;\r\n""b""";{}; en \r\n\'=1;{};"en";;\r\n', "c;x;fr\r\n"),
+        (
+            "a.jsonl",
+            "",
+            '{{"text":"caf\\u00e9 é","path" : "{}","lang":"en","n":1.50}}\r\n{{"path":"{}","lang":"en"}}\r\n',
+            '{"path": "x", "lang": "fr"}\r\n',
+        ),
+    ],
+)
+def test_kept_rows_are_the_same_bytes_but_for_a_path_that_moves(tmp_path, encoding, name, header, kept, dropped):
+    audio = [shutil.copy(path, tmp_path / f"{number}.opus") for number, path in enumerate(ENGLISH)]
+    rows = kept.format("0.opus", "1.opus")
+    (tmp_path / name).write_bytes((header + dropped + rows).encode(encoding))
+    keep_english(tmp_path / name, tmp_path / f"kept-{name}")
+    assert (tmp_path / f"kept-{name}").read_bytes() == (header + rows).encode(encoding)
+    keep_english(tmp_path / name, tmp_path / "elsewhere" / name)
+    assert (tmp_path / "elsewhere" / name).read_bytes() == (header + kept.format(*audio)).encode(encoding)
+
+
+def test_kaldi_keeps_its_line_ends_and_the_paths_that_stay_right(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(TEST, tmp_path / "project"))
+    files = {
+        "wav.scp": (b"a\ten/m3/0.opus \r\n", b"b fr/m3/0.opus\r\n"),
+        "utt2lang": (b"a  en\r\n", b"b fr\r\n"),
+        "text": (b"a\r\n", b"b oui\r\n"),
+    }
+    (data := tmp_path / "data").mkdir()
+    for name, rows in files.items():
+        (data / name).write_bytes(b"".join(rows))
+    keep_english(data, tmp_path / "kept")
+    assert {name: (tmp_path / "kept" / name).read_bytes() for name in files} == {n: r[0] for n, r in files.items()}
+
+
+def test_a_second_lhotse_subset_replaces_both_of_its_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    source, target = FIXTURES / "example_supervisions_test.jsonl.gz", tmp_path / "supervisions.jsonl"
+    clips = read_every_row(source, labels_from_folders=True).clips
+    write_subset(source, clips, [clip for clip in clips if clip.language == "sw"], target, force=False)
+    target.unlink()
+    with pytest.raises(UsageError, match=r"recordings\.jsonl exists"):
+        keep_english(source, target)
+    keep_english(source, target, force=True)
+    for kind in ("supervisions", "recordings"):
+        original = gzip.decompress((FIXTURES / f"example_{kind}_test.jsonl.gz").read_bytes())
+        assert original.startswith((tmp_path / f"{kind}.jsonl").read_bytes())
+
+
+def test_a_kept_common_voice_folder_is_still_divided(tmp_path):
+    header, rows = "client_id\tpath\tlocale", ["a\t0.opus\ten", "b\t1.opus\ten", "c\t2.opus\tfr"]
+    lines(tmp_path / "cv/validated.tsv", [header, *rows])
+    lines(tmp_path / "cv/test.tsv", [header, *rows[1:]])
+    for number in range(3):
+        lines(tmp_path / f"cv/clips/{number}.opus", [])
+    clips = read_every_row(tmp_path / "cv", labels_from_folders=True).clips
+    write_subset(tmp_path / "cv", clips, clips[:2], tmp_path / "kept", force=False)
+    assert (tmp_path / "kept/test.tsv").read_text().splitlines() == [header, rows[1]]
+    assert [clip.speaker for clip in ulimi.read_corpus(tmp_path / "kept").clips] == ["a"]

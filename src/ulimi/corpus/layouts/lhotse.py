@@ -155,5 +155,5 @@ class _Reader:
 
 
 def read_lhotse(path: Path, entries: Sequence[tuple[int, Entry]], *, every_row: bool = False) -> Corpus:
-    """`entries` are the manifest's objects, each with its line's number."""
+    """Read a manifest of lhotse's. `entries` are its objects, each with its line's number."""
     return _Reader(path, every_row=every_row).read(entries)

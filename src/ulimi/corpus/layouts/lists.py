@@ -105,7 +105,7 @@ class ClipReader:
         self._folders = [*folders, Path()] if self._is_answers else folders
         self._file_rates: dict[Path, int] = {}
         path_column = None if own_audio else next(iter(self._columns["resolved_path"] or self._columns["path"]), None)
-        self._listing = Listing(layout, table.path, tuple(table.header), table.separator, path_column)
+        self._listing = Listing(layout, table.path, tuple(table.header), path_column)
 
     def read(self) -> Corpus:
         reasons = {row.line: self._reason_to_leave_out(row) for row in self._table.rows}
@@ -167,7 +167,7 @@ class ClipReader:
         return locate(name, self._folders)
 
     def _sample_rate(self, row: Row, path: Path) -> int:
-        """In Hz: the row's own or, without one, its file's."""
+        """The sample rate in Hz that the row states or, without one, that of its file."""
         where = self._table.where(row)
         if not is_missing(stated := self._cell(row, "sample_rate")):
             if not (rate := _SAMPLE_RATE.fullmatch(stated)):

@@ -47,7 +47,7 @@ def _with_class_names(record: Record, names: Mapping[str, Sequence[str]]) -> Rec
 def _read_rows(
     layout: ListLayout, path: Path, records: Sequence[Record], audio: Sequence[OwnAudio], *, every_row: bool
 ) -> Corpus:
-    """`audio` has an entry for each record, or is empty where the records name files."""
+    """Read records as the rows of a table. `audio` has an entry for each, or is empty where they name files."""
     keys = list(dict.fromkeys(key for record in records for key in record))
     rows = [typed_row(number, {key: record.get(key) for key in keys}) for number, record in enumerate(records)]
     table = Table(path, [str(key) for key in keys], rows, row_noun="row")

@@ -88,6 +88,7 @@ class Table:
     header: list[str]
     rows: list[Row]
     separator: str = ","
+    """It is empty in a bare list of paths."""
     row_noun: str = "line"
     header_line: int = 0
     """The header's line, from 1. It is 0 in a list that has no header."""
@@ -109,6 +110,11 @@ class Table:
         return CorpusError(
             f"{self.where(row)}: the columns {names} could each be the {meaning}, and differ. Rename one"
         )
+
+
+def list_suffix(path: Path) -> str:
+    """The suffix that says a list's format, in lower case: `.jsonl` for `cuts.JSONL.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _read_bytes(path: Path) -> bytes:

@@ -88,7 +88,7 @@ def checked_span(start: float | None, end: float | None, where: str) -> Span:
 class _Column:
     position: int
     unit: str
-    """As its heading gives it; empty for seconds or h:mm:ss."""
+    """The unit that its heading gives. It is empty for seconds or h:mm:ss."""
 
     @property
     def is_whole(self) -> bool:
