@@ -19,7 +19,10 @@ from ulimi.encoders.base import Embedding
 from ulimi.evaluation.figures import Evaluation
 from ulimi.inference.options import RecognitionOptions
 from ulimi.runtime.executor import open_executor
-from ulimi.training.builtin import SourceTrainer, load_plan
+from ulimi.training.builtin import load_plan
+from ulimi.training.data import training_data
+from ulimi.training.splitters import LEAST_SECONDS
+from ulimi.training.trainer import fit_systems
 
 EFFORTS = "fast", "normal", "best"
 LISTS = "voxlingua-test", "cv21-test", "field-test", "accent-test"
@@ -36,9 +39,15 @@ def _evaluation(name, effort):
     return model().evaluate(CORPUS / f"{name}.tsv", effort=effort)
 
 
-def _trained_on(trainer, keep):
-    """The built-in model, with its systems trained again on some of its clips."""
-    return ulimi.Model(model().recipe, model().summary, model().arrays | trainer.fit_systems(keep))
+def _trained_on(executor, keep):
+    """The built-in model, with its systems trained again on some of its clips. A thin language gets no data."""
+    plan, built_in = load_plan(), model()
+    kept = [index for index in plan.training_clips(CORPUS, executor) if keep(index.clip)]
+    data = training_data(built_in.recipe, kept, built_in.languages, executor, augmenter=plan.augmenter(CORPUS))
+    seconds = dict(zip(data.languages, data.seconds(), strict=True))
+    data = data.part(lambda example: seconds[example.clip.language] >= LEAST_SECONDS)
+    ensemble = dataclasses.replace(built_in.ensemble, systems=fit_systems(built_in.recipe, "cpu", data).systems)
+    return ulimi.Model(ensemble, built_in.summary, built_in.seen)
 
 
 @functools.cache
@@ -46,10 +55,9 @@ def _left_out_sources():
     """For each effort, the trials of `more`: each source by a model trained on the others, where they cover it."""
     trials, more = {effort: [] for effort in EFFORTS}, clips("more")
     with open_executor(1) as executor:
-        trainer = SourceTrainer(load_plan(), CORPUS, executor)
         for source in sorted({clip.source for clip in more}):
-            rest = _trained_on(trainer, lambda clip, source=source: clip.source != source)
-            covered = set(np.array(rest.languages)[rest.arrays["0.counts"] > 0])
+            rest = _trained_on(executor, lambda clip, source=source: clip.source != source)
+            covered = set(np.array(rest.languages)[rest.ensemble.systems[0].classifier.trained])
             if own := [clip for clip in more if clip.source == source and clip.language in covered]:
                 for effort in EFFORTS:
                     trials[effort] += rest.evaluate(Corpus(own), effort=effort, jobs=1).trials
@@ -100,7 +108,7 @@ def naming():
     yield "... calibration error", "", *(f"{each.calibration_error:.3f}" for each in figures)
 
     with open_executor(1) as executor:
-        rest = _trained_on(SourceTrainer(load_plan(), CORPUS, executor), lambda clip: clip.language not in LEFT_OUT)
+        rest = _trained_on(executor, lambda clip: clip.language not in LEFT_OUT)
     tested = Corpus(
         [clip for name in ("cv21-test", "field-test", "more") for clip in clips(name) if clip.language in LEFT_OUT]
     )

@@ -1,13 +1,17 @@
 """What each setting of the recipes that need no download is worth, by cross-validation inside the training lists."""
 
+import functools
+
 from common import CORPUS, percent
 
 import ulimi
 from ulimi.corpus.index import index_clips
 from ulimi.recipes import Recipe
 from ulimi.runtime.executor import open_executor
-from ulimi.training.cross_validation import cross_validate, training_part
-from ulimi.training.fitting import extract_features, training_data, with_speech
+from ulimi.training.cross_validation import cross_validate
+from ulimi.training.data import extract_features, learnt_part, training_data, with_speech
+from ulimi.training.splitters import BySpeaker
+from ulimi.training.trainer import fit_systems
 
 LISTS = ("cv21-train", "vox14-train")
 COMPONENTS = 64
@@ -51,10 +55,11 @@ def _accuracies(recipes, name):
     with open_executor() as executor:
         indexes = with_speech(index_clips(corpus.clips, "trained", executor))
         for recipe in recipes:
-            data = training_part(recipe, training_data(recipe, indexes, sorted(corpus.languages), executor, 0, "cpu"))
+            data = training_data(recipe, indexes, sorted(corpus.languages), executor)
             extract_features(recipe, data)
-            trials = cross_validate(recipe, data, indexes, "cpu").trials
-            yield percent((trials.opinions.sum(axis=1).argmax(axis=1) == trials.truth)[trials.whole])
+            folds = BySpeaker(recipe.folds, recipe.calibration_seconds).split(learnt_part(recipe, data))
+            trials = cross_validate(folds, functools.partial(fit_systems, recipe, "cpu")).trials[1]
+            yield percent((trials.scores.sum(axis=1).argmax(axis=1) == trials.truth)[trials.whole])
 
 
 def settings():

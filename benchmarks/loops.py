@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 
 import ulimi
 from ulimi.audio.decode import read_audio
-from ulimi.common.arrays import unnest
 from ulimi.features.htk import Coding
 from ulimi.recipes import Recipe
 from ulimi.runtime.helpers import ONE_THREAD
@@ -77,8 +76,10 @@ def _top_c():
     recipe = Recipe(systems=[system], telephone=False, folds=0)
     top, full = (ulimi.train(CORPUS / "cv21-train.tsv", recipe, settings={"top_c": c}) for c in (5, 0))
     accuracies = [model.evaluate(CORPUS / "cv21-test.tsv").accuracy for model in (top, full)]
-    windows = np.random.default_rng(0).standard_normal((30, 300, top.arrays["0.means"].shape[2]), np.float32)
-    scorers = [model.recipe.systems[0].scorer(unnest("0", model.arrays)) for model in (top, full)]
+    windows = np.random.default_rng(0).standard_normal(
+        (30, 300, top.ensemble.to_arrays()["0.means"].shape[2]), np.float32
+    )
+    scorers = [model.ensemble.systems[0] for model in (top, full)]
     ours, theirs = (9000 / best_seconds(lambda own=own: [own.evidence(rows) for rows in windows]) for own in scorers)
     work = "21 languages from 1024 components, top 5 (accuracy {:.1%}; in full {:.1%})".format(*accuracies)
     return _row(work, ours, "full scoring", theirs, "frames/s")

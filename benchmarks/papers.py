@@ -160,7 +160,7 @@ def against_kaldi():
     """Kaldi adapts our UBM to each language and scores the test clips, all on our features."""
     recipe = _cell("kumar", "equal-speech", system="GMM-UBM from all", components="256").recipe
     models = {top: ulimi.train(CORPUS / "vox14-train.tsv", recipe, settings={"top_c": top}) for top in (5, 0)}
-    [ubm], languages = unpack(unnest("0.ubm", models[0].arrays)), models[0].languages
+    [ubm], languages = unpack(unnest("0.ubm", models[0].ensemble.to_arrays())), models[0].languages
     train, (truth, test) = _features("vox14-train", recipe), zip(*_features("vox14-test", recipe), strict=True)
     yield (
         "Components scored",

@@ -15,7 +15,15 @@ OTHER_NAMES = [
     ("server", "run"),
     ("inference.options", "RecognitionOptions"),
     ("inference.stopping", "StoppingRule"),
+    ("evaluation.trials", "Trial"),
+    ("evaluation.figures", "Figures"),
 ]
+# Members that only Ulimi's own packages use.
+INTERNAL = {
+    *("Model.recognizer", "Model.embedder", "Result.with_notes", "Verdict.with_notes"),
+    *("Evaluation.closed_set", "Evaluation.coverage_curve", "Figures.headlines"),
+}
+WITHOUT_METHODS = {"StoppingRule"}
 INTRODUCTION = """# API reference
 
 `scripts/build_api_reference.py` writes this page from the docstrings. [The Python API](python-api.md) has examples.
@@ -91,7 +99,8 @@ def describe(qualified_name: str, node: ast.ClassDef | ast.FunctionDef, module: 
     yield ast.get_docstring(node)
     yield "\n".join(attributes(statements))
     for name, method in methods.items():
-        if not name.startswith("_") and name not in properties:
+        is_internal = name.startswith("_") or f"{node.name}.{name}" in INTERNAL or node.name in WITHOUT_METHODS
+        if not is_internal and name not in properties:
             yield from (f"### `{node.name}.{name}`", signature(name, method), ast.get_docstring(method))
 
 

@@ -15,21 +15,25 @@ import ulimi
 from ulimi.common.languages import base_code
 from ulimi.encoders.base import Embedding
 from ulimi.runtime.executor import open_executor
-from ulimi.systems.encoder.system import background_file
-from ulimi.training.builtin import SourceTrainer, load_plan
-from ulimi.training.extending import encoder_systems
+from ulimi.systems.encoder.background import background_file
+from ulimi.systems.encoder.system import EncoderSystem
+from ulimi.training.builtin import load_plan
+from ulimi.training.data import training_data
 
 FOLDER = Path(__file__).parents[1] / "src/ulimi/assets/background"
 
+plan, corpus = load_plan(), Path(sys.argv[1])
+systems = (system for name in ulimi.recipe_names() for system in ulimi.load_recipe(name).systems)
 with open_executor(1) as executor:
-    data = SourceTrainer(load_plan(), Path(sys.argv[1]), executor).data.part(lambda each: each.clip.source == "fleurs")
-    labels = [data.languages[number] for number in np.flatnonzero(data.counts())]
-    for system in (each for name in ulimi.recipe_names() for each in encoder_systems(ulimi.load_recipe(name))):
-        extractor = system.features.pinned()
-        if (path := FOLDER / background_file(extractor)).exists():
+    indexes = [index for index in plan.training_clips(corpus, executor) if index.clip.source == "fleurs"]
+    labels = sorted({index.clip.language for index in indexes})
+    data = training_data(plan.recipe, indexes, labels, executor, augmenter=plan.augmenter(corpus))
+    crops = data.part(lambda example: not example.beside_crops)
+    for extractor in (system.features.pinned() for system in systems if isinstance(system, EncoderSystem)):
+        if (path := FOLDER / background_file(extractor).name).exists():
             continue
         means = {}
-        for label, rows in zip(labels, data.totals(list, extractor), strict=True):
+        for label, rows in zip(labels, crops.totals(list, extractor), strict=True):
             vectors = Embedding.unpack(np.concatenate(rows), len(extractor.head_languages())).vector
             means[base_code(label)] = vectors.mean(axis=0).astype(np.float16)
         path.write_bytes(safetensors.numpy.save(means))

@@ -19,7 +19,8 @@ import soundfile
 
 from ulimi.common.errors import CorpusError, UlimiError
 from ulimi.common.languages import base_code
-from ulimi.runtime.files import atomic_path, claim_folder, write_table
+from ulimi.runtime.files import atomic_path, write_table
+from ulimi.runtime.folders import claim_folder
 
 CV21 = "ar as de dv en es fa fr hi ja kab lg nl pa pt ru rw ta tr vi zh".split()  # noqa: SIM905
 CV_OTHERS = (  # noqa: SIM905

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import ulimi
+from ulimi.inference.ensemble import Ensemble
 from ulimi.model.file import FORMAT_VERSION
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
@@ -39,7 +40,8 @@ with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
     for name in sorted(SETTINGS.keys() - answers.keys()):
         model = ulimi.train(TRAIN, RECIPES.get(name, name), settings=SETTINGS[name])
         if "encoder" in SETTINGS[name]:  # training wrote down this temporary folder's whole path
-            model.recipe = ulimi.load_recipe(model.recipe, {"encoder": SETTINGS[name]["encoder"]})
+            recipe = ulimi.load_recipe(model.recipe, {"encoder": SETTINGS[name]["encoder"]})
+            model.ensemble = Ensemble.from_arrays(recipe, model.ensemble.to_arrays())
         model.save(folder / f"{name}.ulimi")
-        answers[name] = model.identify(TEST / "fr/m3/0.opus").probabilities
+        answers[name] = model.identify(TEST / "fr/m3/0.opus", closed_set=True).probabilities
 record.write_text(json.dumps(answers, indent=1) + "\n")

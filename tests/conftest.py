@@ -33,6 +33,7 @@ def _own_cache(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     fresh = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "cache"
     os.environ["ULIMI_CACHE"] = os.environ.get("ULIMI_TEST_CACHE") or str(fresh)
+    os.environ["ULIMI_KEY_FILE"] = str(fresh.with_name("key"))
 
 
 def speech(language, voice="m3", rate=16000):

@@ -32,6 +32,6 @@ from .studies.experiment import experiment as experiment
 from .studies.feature_export import export_features as export_features
 from .studies.report import report as report
 from .training.adding import add as add
-from .training.fitting import train as train
+from .training.trainer import train as train
 
 __version__: str

@@ -8,7 +8,7 @@ from ulimi.common.errors import CorpusError, RecipeError
 from ulimi.recipes import recipe_text
 
 SMALL = {
-    "default": ["encoder={}", "augment=false"],
+    "default": ["encoder={}"],
     "best": ["encoder={1}", "depth=2"],
     "pprlm": ["encoder={}", "units=32", "recognisers=2"],
     "ivector": ["components=16", "rank=20"],
@@ -26,7 +26,7 @@ def test_every_recipe_trains_saves_and_identifies(name, whisper_folder, w2v_bert
     model.save(tmp_path / "model.ulimi")
     result = model.identify(speech("sw"), 16000)
     assert ulimi.load(tmp_path / "model.ulimi").identify(speech("sw"), 16000) == result
-    assert sum(result.probabilities.values()) == pytest.approx(1, abs=1e-6)
+    assert sum(result.probabilities.values()) + result.unknown_probability == pytest.approx(1, abs=1e-6)
     if name != "pprlm":  # units from a Whisper with random weights mean nothing
         assert model.evaluate(TEST).accuracy >= 4 / 6
 
@@ -106,3 +106,9 @@ def test_a_language_with_one_voice_trains(tmp_path, files):
     model = ulimi.train(tmp_path, "gmm-ubm", settings={"components": 32})
     assert any("sw (1)" in note for note in model.notes)
     assert model.identify(speech("en"), 16000, closed_set=True).language == "en"
+
+
+def test_an_encoder_with_no_background_languages_says_so(whisper_folder):
+    settings = {"encoder": str(whisper_folder), "folds": 0}
+    assert any("no background languages" in note for note in ulimi.train(TEST, settings=settings).notes)
+    assert not any("background" in note for note in ulimi.train(TEST, settings=settings | {"background": False}).notes)

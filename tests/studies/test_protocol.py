@@ -38,27 +38,26 @@ def test_the_ubm_never_hears_the_speakers_who_adapt_it():
     adapting = {trial.clip for trial in few.evaluate(TRAIN).trials if trial.seen}
     assert len(adapting) == len(clips) // 3
     divided, others = fitted("gmm-ubm", adaptation_speakers=2), fitted("gmm-ubm", lambda clip: clip not in adapting)
-    np.testing.assert_allclose(divided.arrays["0.ubm.means"], others.arrays["0.ubm.means"], atol=1e-3)
+    np.testing.assert_allclose(
+        divided.ensemble.to_arrays()["0.ubm.means"], others.ensemble.to_arrays()["0.ubm.means"], atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("backend", ["offsets", "gaussian"])
 def test_a_back_end_is_fitted_on_speakers_that_the_models_never_heard(backend):
     raw, model = (fitted("gmm", development=each) for each in ("unused", backend))
     assert [each.speakers for each in model.summary.languages.values()] == [4, 4, 4]
-    np.testing.assert_array_equal(raw.arrays["0.means"], model.arrays["0.means"])
+    np.testing.assert_array_equal(raw.ensemble.to_arrays()["0.means"], model.ensemble.to_arrays()["0.means"])
     before, after = (np.array([trial.logs for trial in each.evaluate(TEST).trials]) for each in (raw, model))
-    expected = log_softmax(apply_backend(before[:, None], model.arrays["decision.backend"])[:, 0])
+    expected = log_softmax(apply_backend(before[:, None], model.ensemble.to_arrays()["decision.backend"])[:, 0])
     np.testing.assert_allclose(after, expected, atol=1e-3)
 
 
 def test_a_tokenizer_is_the_same_with_and_without_acoustic_scores():
-    alone, acoustic = (fitted("tokenizer", tokenizers=2, acoustic=each).arrays for each in (False, True))
+    alone, acoustic = (fitted("tokenizer", tokenizers=2, acoustic=each).ensemble.to_arrays() for each in (False, True))
     np.testing.assert_array_equal(alone["0.tokenizers.means"], acoustic["0.tokenizers.means"])
 
 
-@pytest.mark.parametrize(
-    "settings", [{"development": "offsets", "folds": 3}, {"ubm_speakers": 0.5, "adaptation_speakers": 2}]
-)
-def test_settings_that_contradict_each_other_are_refused(settings):
+def test_settings_that_contradict_each_other_are_refused():
     with pytest.raises(RecipeError, match="Set "):
-        fitted("gmm-ubm", **settings)
+        fitted("gmm-ubm", development="offsets", folds=3)

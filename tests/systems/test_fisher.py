@@ -33,7 +33,11 @@ def test_a_fisher_vector_follows_the_gradient_of_the_log_likelihood():
 def test_unlike_kinds_of_features_train_together_and_info_lists_them(tmp_path):
     kinds = [{"kind": "SDC"}, {"window_ms": 40}, {"type": "contours"}]
     model = ulimi.train(TRAIN, recipe(type="fisher", features=kinds), settings=["features.1.cepstra=7"])
-    assert [model.arrays[f"0.ubm{n}.means"].shape for n in range(3)] == [(1, 16, 56), (1, 16, 16), (1, 16, 17)]
+    assert [model.ensemble.to_arrays()[f"0.ubm{n}.means"].shape for n in range(3)] == [
+        (1, 16, 56),
+        (1, 16, 16),
+        (1, 16, 17),
+    ]
     assert model.evaluate(TEST).accuracy >= 5 / 6
     model.save(tmp_path / "model.ulimi")
     assert "features.2: type=contours" in " ".join(run("info", tmp_path / "model.ulimi").stdout.split())

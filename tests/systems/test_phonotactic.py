@@ -19,7 +19,7 @@ def prlm():
 def test_a_corpus_is_decoded_once(prlm, monkeypatch):
     monkeypatch.setattr(PocketSphinx, "recognise", None)
     again = ulimi.train(TEST, "prlm", settings=SETTINGS | {"interpolation": [0.5, 0.4, 0.1]}, jobs=1)
-    assert not np.allclose(again.arrays["0.bigrams"], prlm.arrays["0.bigrams"])
+    assert not np.allclose(again.ensemble.to_arrays()["0.bigrams"], prlm.ensemble.to_arrays()["0.bigrams"])
 
 
 def test_scores_are_those_of_an_interpolated_bigram(monkeypatch, tmp_path):
@@ -35,6 +35,6 @@ def test_scores_are_those_of_an_interpolated_bigram(monkeypatch, tmp_path):
 
     system = model.recipe.systems[0]
     monkeypatch.setattr(PocketSphinx, "recognise", lambda *_: ["c", "b", "never met", "a", "b"])
-    scorer = system.scorer({name: model.arrays[f"0.{name}"] for name in ("phones", "bigrams")})
+    scorer = system.scorer({name: model.ensemble.to_arrays()[f"0.{name}"] for name in ("phones", "bigrams")})
     totals, _ = scorer.totals(system.features.extract(None, None))
     np.testing.assert_allclose(totals, sum(np.log(probability(*pair)) for pair in ("cb", "ba", "ab")), rtol=1e-5)

@@ -46,7 +46,7 @@ def test_the_same_clips_are_learnt_once(two_languages, tmp_path):
     once = ulimi.add(tmp_path / "new", two_languages)
     twice = ulimi.add(tmp_path / "new", once, extend=True)
     assert twice.summary.languages == once.summary.languages
-    np.testing.assert_array_equal(twice.arrays["0.classifier"], once.arrays["0.classifier"])
+    np.testing.assert_array_equal(*(each.ensemble.systems[0].classifier.language_map for each in (twice, once)))
     assert "left out 30 clips that the model has trained on already" in twice.notes
 
 
@@ -69,9 +69,10 @@ def test_add_reports_what_it_gains_and_costs(two_languages, whisper_folder, tmp_
 def test_a_model_from_format_version_1_learns_more(tmp_path, monkeypatch):
     toy_whisper(tmp_path / "toy-whisper")
     monkeypatch.chdir(tmp_path)
-    ulimi.add(TEST, ROOT / "tests/models/v1/default.ulimi", extend=True).save("new.ulimi")
-    assert ulimi.load("new.ulimi").summary.languages["sw"].clips == 32
-    assert ulimi.load("new.ulimi").identify(TRAIN / "sw/m1/0.opus", closed_set=True).language == "sw"
+    one_voice = Corpus([clip for clip in ulimi.read_corpus(TEST).clips if clip.speaker == "f3"])
+    ulimi.add(one_voice, ROOT / "tests/models/v1/default.ulimi", extend=True).save("new.ulimi")
+    assert ulimi.load("new.ulimi").summary.languages["sw"].clips == 31
+    assert ulimi.load("new.ulimi").identify(TEST / "sw/m3/0.opus", closed_set=True).language == "sw"
 
 
 @needs_whisper

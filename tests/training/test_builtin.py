@@ -1,22 +1,30 @@
+import re
+import shlex
+import subprocess
 from importlib import resources
+from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
-from conftest import SHARED, TEST, TRAIN, needs_shared, needs_whisper, run
+from conftest import ROOT, SHARED, TEST, TRAIN, command, needs_shared, needs_whisper, run
 
 import ulimi
 from ulimi.common.errors import CorpusError
 from ulimi.training.builtin import load_plan, train_builtin_model
 
+PROMPTS = Path("/usr/share/asterisk/sounds/ru_RU_f_IvrvoiceRU")
 PLAN = """
 sources = ["train.csv", "absent.csv"]
 checks = ["test.csv", "absent.csv"]
 optional = ["absent.csv", "test.csv"]
 rooms = "noise.csv"
 sounds = "noise.csv"
-light_systems = 1
 [recipe]
+crops = true
+whole_window_systems = 1
+head_languages = true
+population_power = 0.3
 efforts = {{ fast = [1], normal = [1, 2] }}
 [[recipe.systems]]
 type = "encoder"
@@ -62,7 +70,9 @@ def test_adding_at_a_light_effort_keeps_only_its_encoder(toy_model, tmp_path):
     ulimi.add(tmp_path, toy_model, effort="fast").save(tmp_path / "m.ulimi")
     light = ulimi.load(tmp_path / "m.ulimi")
     assert (len(light.recipe.systems), light.recipe.stages("best")) == (1, (1,))
-    np.testing.assert_array_equal(light.arrays["decision.weights"], toy_model.arrays["decision-1.weights"])
+    np.testing.assert_array_equal(light.ensemble.decision(1).weights, toy_model.ensemble.decision(1).weights)
+    assert "whisper" in light.recipe.description and "w2v" not in run("info", tmp_path / "m.ulimi").stdout
+    assert set(light.summary.languages["fr"].accuracy.values()) == {toy_model.summary.languages["fr"].accuracy["fast"]}
 
 
 def test_the_built_in_model_has_its_languages_and_its_plan():
@@ -90,3 +100,19 @@ def test_info_says_which_languages_cannot_be_relied_on():
     assert rows["mg"].endswith(" 0% of 20 clips")
     assert rows["haw"].endswith("do not rely on it")
     assert "% of " in rows["fr"]
+
+
+@needs_whisper
+@pytest.mark.skipif(not PROMPTS.is_dir(), reason="needs Debian's asterisk-core-sounds-{es,fr,ru}-wav")
+@pytest.mark.parametrize("effort", ["fast", "normal", "best"])
+def test_the_opening_example_of_the_readme(effort):
+    typed, *shown = re.search(r"```console\n\$ (.*?)\n```", (ROOT / "README.md").read_text(), re.DOTALL)[1].split("\n")
+    line = typed.replace("ulimi identify", shlex.join(command("identify", "--effort", effort)))
+    printed = subprocess.run(["bash", "-c", line], capture_output=True, text=True, check=True).stdout.splitlines()
+    assert [(row.split()[0], row.split()[-1]) for row in printed] == [
+        (row.split()[0], row.split()[-1]) for row in shown
+    ]
+    for ours, theirs in zip(printed[1:], shown[1:], strict=True):
+        assert float(ours.split()[2]) == pytest.approx(
+            float(theirs.split()[2]), abs=0.02 if effort == "normal" else 0.15
+        )

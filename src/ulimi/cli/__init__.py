@@ -2,11 +2,14 @@
 
 import contextlib
 import io
+import itertools
 import os
 import sys
-from typing import Annotated
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import ulimi
 from ulimi.cli import curation, inference, serve, studies, training
@@ -15,30 +18,39 @@ from ulimi.cli.output import complain
 from ulimi.common.errors import UlimiError, UsageError
 
 _INTERRUPTED = 130
+_HELP_WIDTH = 100
+
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Naming languages": [inference.identify, inference.segment, serve.serve],
+    "Models": [training.train, training.add, training.evaluate, training.info, training.recipes, training.download],
+    "Curating recordings": [curation.check, curation.group, curation.embed, studies.prepare, studies.audit],
+    "The papers": [studies.experiment, studies.features],
+}
+"""In the order of --help, under its headings."""
+_SHOWN_DEFAULTS: dict[object, Callable[[], Mapping[str, object]]] = {
+    studies.prepare: studies.prepare_defaults,
+    studies.features: studies.features_defaults,
+}
+
+
+class _Commands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for heading, commands in _COMMANDS.items():
+            with formatter.section(heading):
+                names = [command.__name__ for command in commands]
+                formatter.write_dl([(name, self.commands[name].get_short_help_str(_HELP_WIDTH)) for name in names])
+
 
 app = typer.Typer(
+    cls=_Commands,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(inference.identify)
-app.command()(inference.segment)
-app.command()(serve.serve)
-app.command()(curation.check)
-app.command()(curation.group)
-app.command()(curation.embed)
-app.command()(training.train)
-app.command()(training.add)
-app.command()(training.evaluate)
-app.command()(training.download)
-app.command()(training.info)
-app.command()(training.recipes)
-app.command(cls=showing_defaults(studies.prepare_defaults))(studies.prepare)
-app.command()(studies.audit)
-app.command()(studies.experiment)
-app.command(cls=showing_defaults(studies.features_defaults))(studies.features)
+for _command in itertools.chain(*_COMMANDS.values()):
+    app.command(cls=showing_defaults(_SHOWN_DEFAULTS.get(_command, dict)))(_command)
 
 
 def _print_version(wanted: bool) -> None:

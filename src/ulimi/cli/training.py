@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 _MAX_MATRIX_COLUMNS = 30
 
 
-def _check_output(path: Path, force: bool) -> None:
+def check_model_output(path: Path, force: bool, inputs: list[object]) -> None:
     """Before the long work, not after it. Even with `force`, a model replaces no other kind of file."""
     from ulimi.model.file import check_replaceable
 
     check_replaceable(path)
-    check_output(path, force=force)
+    check_output(path, force=force, inputs=inputs)
 
 
 def _save(model: "ulimi.Model", path: Path, force: bool) -> None:
@@ -61,7 +61,7 @@ def train(
     device: options.Device = None,
 ) -> None:
     """Train a model on labelled recordings."""
-    _check_output(output, force)
+    check_model_output(output, force, [*corpus, recipe, label_map])
     chosen = given(recipe=recipe, seed=seed, device=device)
     with show_progress():
         model = ulimi.train(corpus, settings=changes, label_map=label_map, jobs=jobs, scheduler=scheduler, **chosen)
@@ -80,7 +80,7 @@ def add(
     device: options.Device = None,
 ) -> None:
     """Teach an encoder model more languages or accents."""
-    _check_output(output, force)
+    check_model_output(output, force, [*corpus, model, label_map])
     loaded = ulimi.load(model, **given(device=device, effort=effort))
     with show_progress():
         extended = ulimi.add(corpus, loaded, extend=extend, label_map=label_map, jobs=jobs)
@@ -176,6 +176,7 @@ def info(
         return
     facts = {
         "Format version": about["format_version"],
+        "Fingerprint": about["fingerprint"],
         "Recipe": f"{loaded.recipe.name}: {loaded.recipe.description}",
         **{f"System {n}": _settings(system) for n, system in enumerate(about["recipe"]["systems"])},
         "Languages": len(summary.languages),
@@ -213,9 +214,12 @@ def _settings(section: dict[str, Any]) -> str:
 
 def recipes(name: Annotated[str | None, Argument(help="Print this one, to edit.")] = None) -> None:
     """List the recipes, or print one."""
-    from ulimi.recipes import recipe_text
+    from ulimi.recipes import EVERYDAY_RECIPES, recipe_text
 
     if name:
         print(recipe_text(name), end="")
-    else:
-        print_table([each, ulimi.load_recipe(each).description] for each in ulimi.recipe_names())
+        return
+    others = [each for each in ulimi.recipe_names() if each not in EVERYDAY_RECIPES]
+    for heading, names in [("Everyday recipes:", EVERYDAY_RECIPES), ("\nThe papers' systems, and variants:", others)]:
+        print(heading)
+        print_table([f"  {each}", ulimi.load_recipe(each).description] for each in names)

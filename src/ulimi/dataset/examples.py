@@ -29,6 +29,8 @@ class TrainingExample:
     """Seconds of speech to keep, and to skip first."""
     augmenter: Augmenter | None = None
     speed: float = 1.0
+    beside_crops: bool = False
+    """Whether it repeats speech that crops cover, for the systems that are cheap enough to hear it twice."""
 
     @property
     def seconds(self) -> float:

@@ -47,13 +47,18 @@ def training_examples(
             yield replace(whole, line=True, excerpt=_random_excerpt(window.seconds, rng))
 
 
-def crop_examples(index: ClipIndex, augmenter: Augmenter) -> Iterator[TrainingExample]:
+def crop_examples(index: ClipIndex, augmenter: Augmenter, *, whole_too: bool = False) -> Iterator[TrainingExample]:
     """Each second of speech once, in crops of random length, half of them distorted. For a large corpus."""
     for window in index.windows:
-        rng = _generator(window)
-        for excerpt in equal_parts(window.seconds, round(window.seconds / rng.uniform(*_CROP_SECONDS))):
-            distorted = rng.random() < _DISTORTED_CROPS
-            yield TrainingExample(index.clip, window, excerpt=excerpt, augmenter=augmenter if distorted else None)
+        rng, whole = _generator(window), TrainingExample(index.clip, window)
+        excerpts = equal_parts(window.seconds, round(window.seconds / rng.uniform(*_CROP_SECONDS)))
+        crops = [
+            replace(whole, excerpt=excerpt, augmenter=augmenter if rng.random() < _DISTORTED_CROPS else None)
+            for excerpt in excerpts
+        ]
+        if whole_too and whole not in crops:
+            yield replace(whole, beside_crops=True)
+        yield from crops
 
 
 def opening_examples(index: ClipIndex, seconds: float | None, split_seconds: float) -> list[TrainingExample]:

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ulimi.common.arrays import Arrays, Floats
-from ulimi.corpus.index import CACHE_VERSION
+from ulimi.corpus.clip import Clip
+from ulimi.corpus.index import CACHE_VERSION, WindowRef
 from ulimi.dataset.examples import TrainingExample, load_features
 from ulimi.features.extractors import FeatureExtractor
 from ulimi.runtime import cache
@@ -30,6 +31,10 @@ class Shard:
     home: str
     """Its parts keep this, and so stay on the machine that has its features."""
     device: str
+
+    def windows(self) -> list[tuple[Clip, WindowRef]]:
+        """Each window that its examples are drawn from, once."""
+        return list(dict.fromkeys((example.clip, example.window) for example in self.examples))
 
     def features(self, extractor: FeatureExtractor) -> list[Floats]:
         return load_features(self.examples, [extractor], self.device)[0]
@@ -78,11 +83,19 @@ class TrainingData:
         shards = (replace(shard, examples=tuple(filter(keep, shard.examples))) for shard in self.shards)
         return replace(self, shards=tuple(shard for shard in shards if shard.examples), whole=None)
 
+    def of_languages(self, languages: Sequence[str]) -> "TrainingData":
+        """The part in `languages`, which are in the same order as here, with only those as its languages."""
+        numbers = {self.languages.index(label): number for number, label in enumerate(languages)}
+        shards = (
+            replace(shard, language=numbers[shard.language]) for shard in self.shards if shard.language in numbers
+        )
+        return replace(self, languages=tuple(languages), shards=tuple(shards), whole=None)
+
     def seconds(self) -> Floats:
         """Of speech in each language, not counting copies."""
         totals = np.zeros(len(self.languages))
         for shard in self.shards:
-            totals[shard.language] += sum(example.seconds for example in shard.examples if example.original)
+            totals[shard.language] += sum(window.seconds for _, window in shard.windows())
         return totals
 
     def counts(self) -> Floats:
@@ -101,16 +114,14 @@ class TrainingData:
         """At most about `seconds` of each language: a window from each speaker in turn."""
         turns: dict[tuple[str, str], int] = {}
         ranked = []
-        for example in sorted(
-            (example for example in self.examples if example.original), key=lambda example: example.window.key
-        ):
-            turns[example.clip.group] = turns.get(example.clip.group, 0) + 1
-            ranked.append((turns[example.clip.group], example))
+        for clip, window in sorted((each for shard in self.shards for each in shard.windows()), key=lambda e: e[1].key):
+            turns[clip.group] = turns.get(clip.group, 0) + 1
+            ranked.append((turns[clip.group], clip.language, window))
         room, kept = dict.fromkeys(self.languages, seconds), set()
-        for _, example in sorted(ranked, key=operator.itemgetter(0)):
-            if room[example.clip.language] > 0:
-                room[example.clip.language] -= example.seconds
-                kept.add(id(example.window))
+        for _, language, window in sorted(ranked, key=operator.itemgetter(0)):
+            if room[language] > 0:
+                room[language] -= window.seconds
+                kept.add(id(window))
         return self.part(lambda example: id(example.window) in kept)
 
     def at_most(self, examples: int) -> "TrainingData":

@@ -19,26 +19,26 @@ def _blend(seconds: Floats) -> Floats:
     return np.column_stack([1 - duration_weight(seconds), duration_weight(seconds)])
 
 
-def fuse(opinions: Floats, seconds: Floats, weights: Floats) -> Floats:
-    """Log probabilities (trials, languages) under equal priors. `weights` is (opinions, 2): for short and for long."""
-    return log_softmax(np.einsum("tol,to->tl", opinions, _blend(seconds) @ weights.T))
+def fuse(scores: Floats, seconds: Floats, weights: Floats) -> Floats:
+    """Log probabilities (trials, languages) under equal priors. `weights` is (scores, 2): for short and for long."""
+    return log_softmax(np.einsum("tol,to->tl", scores, _blend(seconds) @ weights.T))
 
 
-def fit_weights(opinions: Floats, seconds: Floats, truth: Ints, shares: Floats, independent: float) -> Floats:
+def fit_weights(scores: Floats, seconds: Floats, truth: Ints, shares: Floats, independent: float) -> Floats:
     """Multiclass logistic regression, for the weights that `fuse` takes.
 
-    `opinions` is (trials, scores, languages). Trials are weighted by `shares`, and count as `independent` in all.
+    `scores` is (trials, scores, languages). Trials are weighted by `shares`, and count as `independent` in all.
 
     Weights cannot be negative, so a poor system is ignored and never inverted. Targets are smoothed by one
     trial's worth (Platt, 1999), so that a corpus with no errors does not teach certainty.
     """
     from scipy.optimize import minimize
 
-    centred = (opinions - opinions.mean(axis=2, keepdims=True)).astype(np.float32)
+    centred = (scores - scores.mean(axis=2, keepdims=True)).astype(np.float32)
     spreads = np.sqrt(np.einsum("tol,tol->o", centred, centred) / centred[:, 0].size) + 1e-9
     blend, shares = _blend(seconds), shares / shares.sum()
     smoothing = 1 / (independent + 2)
-    targets = np.full((len(truth), opinions.shape[2]), smoothing / (opinions.shape[2] - 1), np.float32)
+    targets = np.full((len(truth), scores.shape[2]), smoothing / (scores.shape[2] - 1), np.float32)
     targets[np.arange(len(truth)), truth] = 1 - smoothing
 
     def cost(flat: Floats) -> tuple[float, Floats]:

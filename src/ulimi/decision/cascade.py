@@ -1,8 +1,11 @@
 """When a stage of a cascade is sure enough that the larger ones need not run."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ulimi.common.arrays import Floats, Ints
+from ulimi.decision.layer import DecisionLayer
 
 SURE_PROBABILITIES = (0.7, 0.8, 0.9, 0.97)
 NEVER_SURE = 2.0
@@ -24,3 +27,14 @@ def fit_sure_thresholds(logs: Floats, truth: Ints) -> Floats:
         enough = (right >= _FEWEST_RIGHT) | (probability == SURE_PROBABILITIES[-1])
         thresholds[enough & (named - right <= _MOST_WRONG * named)] = probability
     return thresholds
+
+
+def cascade_answers(stages: Sequence[tuple[DecisionLayer, Floats, Floats]]) -> Ints:
+    """Each trial's best language at the first stage that is sure of it, or else at the last.
+
+    A stage is its layer, with the log probabilities and the log odds of a known language that the layer gave.
+    """
+    answers = stages[-1][1].argmax(axis=1)
+    for layer, logs, known_log_odds in reversed(stages[:-1]):
+        answers = np.where(layer.is_sure(logs, known_log_odds), logs.argmax(axis=1), answers)
+    return answers

@@ -4,14 +4,12 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
-
-from numpy.typing import NDArray
+from typing import Literal
 
 from ulimi.common.arrays import Floats
 from ulimi.common.languages import match
 from ulimi.corpus.clip import Clip
-from ulimi.corpus.hashes import audio_hashes, speaker_hashes
+from ulimi.corpus.hashes import Seen
 from ulimi.corpus.index import ClipIndex
 from ulimi.dataset.evidence import load_evidence
 from ulimi.dataset.sampling import opening_examples
@@ -69,20 +67,17 @@ def run_trials(
     recognizer: Recognizer,
     indexes: Sequence[ClipIndex],
     executor: Executor,
-    salt: str,
-    seen: NDArray[Any],
+    seen: Seen,
     seconds: float | None,
 ) -> list[Trial]:
-    """A trial for each clip, on its first `seconds` of speech or on all. `seen` is a model's hashes under `salt`."""
+    """A trial for each clip, on its first `seconds` of speech or on all. `seen` is what the model trained on."""
     truths = {label: match(label, recognizer.labels) for label in {index.clip.language for index in indexes}}
-    familiar, trials = set(seen.tolist()), []
+    trials = []
     scored = executor.map(
         functools.partial(_score_clip, recognizer, seconds), indexes, lambda each: str(each.clip.path)
     )
     for index, (posterior, used) in zip(indexes, track(scored, "Scoring", len(indexes)), strict=True):
         clip, truth = index.clip, truths[index.clip.language]
-        same_audio = familiar.intersection(audio_hashes(salt, index).tolist())
-        same_speaker = familiar.intersection(speaker_hashes(salt, truth or clip.language, clip.speaker).tolist())
-        overlap: Literal["audio", "speaker"] | None = "audio" if same_audio else "speaker" if same_speaker else None
+        overlap = seen.overlap(index, truth or clip.language)
         trials.append(Trial(clip, truth, overlap, used, posterior, index.error))
     return trials

@@ -1,17 +1,18 @@
 """One vector for a recording, in which languages lie apart and voices and microphones count for little."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from ulimi.audio.channels import distinct_channels
 from ulimi.audio.decode import Audio
-from ulimi.common.arrays import Arrays, Floats, unnest
-from ulimi.encoders.base import Embedding
+from ulimi.common.arrays import Floats
+from ulimi.common.errors import AudioError
 from ulimi.inference.ensemble import Ensemble, Evidence, pooled
 from ulimi.stats.gaussian import project
-from ulimi.systems.encoder.classifier import class_means
-from ulimi.systems.encoder.system import EncoderSystem
+from ulimi.systems.encoder.classifier import EncoderClassifier
+from ulimi.systems.encoder.trained import TrainedEncoder
 from ulimi.vad.parts import scored_windows
 from ulimi.vad.windows import windows_of
 
@@ -37,10 +38,10 @@ class _ClassifierSpace:
     of scores toward those that it has.
     """
 
-    def __init__(self, systems: dict[int, Arrays]) -> None:
-        self._systems = systems
-        self._trained = np.logical_and.reduce([arrays["counts"] > 0 for arrays in systems.values()])
-        by_system = [project(class_means(arrays), arrays["classifier"]) for arrays in systems.values()]
+    def __init__(self, classifiers: dict[int, EncoderClassifier]) -> None:
+        self._classifiers = classifiers
+        self._trained = np.logical_and.reduce([each.trained for each in classifiers.values()])
+        by_system = [project(each.means, each.language_map) for each in classifiers.values()]
         mean_scores = np.array(by_system, np.float64).sum(axis=0)[np.ix_(self._trained, self._trained)]
         self._centre = mean_scores.mean(axis=0)
         _, spreads, axes = np.linalg.svd(mean_scores - self._centre)
@@ -48,12 +49,11 @@ class _ClassifierSpace:
         self._whitening = (axes.T * (spreads + _WHITENING_FLOOR * spreads.mean()) ** -_WHITENING_POWER) @ axes
 
     def position(self, evidence: Evidence) -> Floats:
-        """(trained languages,)"""
+        """Where some speech lies, with an axis for each trained language."""
         scores = []
-        for number, arrays in self._systems.items():
-            sums = Embedding.unpack(evidence.statistics[number], arrays["replies"].shape[1])
-            standardised = (sums.vector / sums.speech_steps - arrays["centre"]) / arrays["scale"]
-            scores.append(project(standardised, arrays["classifier"]))
+        for number, classifier in self._classifiers.items():
+            vector = classifier.mean_embeddings(evidence.statistics[number]).vector
+            scores.append(project(classifier.standardised(vector), classifier.language_map))
         return (np.sum(scores, axis=0)[self._trained] - self._centre) @ self._whitening
 
 
@@ -62,12 +62,12 @@ class Embedder:
 
     def __init__(self, ensemble: Ensemble, stage: int) -> None:
         self.ensemble, self.stage = ensemble, stage
-        encoders = {
-            number: unnest(str(number), ensemble.arrays)
-            for number, system in enumerate(ensemble.recipe.systems[:stage])
-            if isinstance(system, EncoderSystem)
+        classifiers = {
+            number: system.classifier
+            for number, system in enumerate(ensemble.systems[:stage])
+            if isinstance(system, TrainedEncoder)
         }
-        self._space = _ClassifierSpace(encoders) if encoders else None
+        self._space = _ClassifierSpace(classifiers) if classifiers else None
 
     def vector(self, evidence: Sequence[Evidence]) -> Floats:
         """float32, of length one, for evidence that is all of this stage."""
@@ -77,10 +77,13 @@ class Embedder:
         logs, _ = self.ensemble.score(evidence)
         return probability_vectors(logs)
 
-    def embed(self, audio: Audio) -> Floats | None:
-        """The vector of all the speech, on every channel. None if there is none."""
-        recipe, total = self.ensemble.recipe, list[Evidence]()
-        for _, window in windows_of(audio, distinct_channels(audio), recipe.speech):
-            for part in scored_windows(window, recipe.split_seconds):
-                total = pooled([*total, self.ensemble.extract(part, [self.stage])])
-        return self.vector(total) if total else None
+    def embed(self, audio: Audio, channel: int | None = None) -> Floats | None:
+        """The vector of the speech on `channel`, or else of the talker who speaks most. None if there is none."""
+        if channel is not None and not 0 <= channel < audio.channels:
+            raise AudioError(f"it has no channel {channel}. Channels count from 0, and it has {audio.channels}")
+        recipe, totals = self.ensemble.recipe, defaultdict[int, list[Evidence]](list)
+        decoded = sorted({*distinct_channels(audio), *([] if channel is None else [channel])})  # for their cross-talk
+        for side, window in windows_of(audio, decoded, recipe.speech):
+            for part in scored_windows(window, recipe.split_seconds) if channel in (None, side) else ():
+                totals[side] = pooled([*totals[side], self.ensemble.extract(part, [self.stage])])
+        return self.vector(max(totals.values(), key=lambda total: total[0].seconds)) if totals else None

@@ -1,19 +1,19 @@
 """A recipe's trained systems: from a window of speech to evidence, and from evidence to probabilities."""
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import get_args
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
-from ulimi.common.arrays import Arrays, Floats, Ints, log_softmax, unnest
-from ulimi.common.effort import Effort
+from ulimi.common.arrays import Arrays, Floats, Ints, Mask, log_softmax, nest, unnest
+from ulimi.decision.cascade import cascade_answers
 from ulimi.decision.layer import DecisionLayer
 from ulimi.encoders.extractors import EncoderExtractor
 from ulimi.features.extractors import FeatureExtractor
 from ulimi.recipes import Recipe
-from ulimi.systems.base import Scores, window_features
+from ulimi.systems.base import TrainedSystem, TrialScores, window_features
 from ulimi.vad.windows import Window
 
 _WindowFeatures = Callable[[FeatureExtractor, Window, str], Floats]
@@ -34,6 +34,10 @@ class Evidence:
         """How many of the recipe's first systems it is from."""
         return len(self.statistics)
 
+    def up_to(self, stage: int) -> "Evidence":
+        """The evidence of an earlier stage."""
+        return Evidence(self.statistics[:stage], self.seconds)
+
     def __add__(self, other: "Evidence") -> "Evidence":
         return Evidence(tuple(map(operator.add, self.statistics, other.statistics)), self.seconds + other.seconds)
 
@@ -46,29 +50,59 @@ def pooled(evidence: Iterable[Evidence]) -> list[Evidence]:
     return list(sums.values())
 
 
-def decision_prefix(recipe: Recipe, stage: int) -> str:
+def _decision_prefix(stage: int, systems: int) -> str:
     """Where the arrays of a stage's decision layer are kept."""
-    return "decision" if stage == len(recipe.systems) else f"decision-{stage}"
+    return "decision" if stage == systems else f"decision-{stage}"
 
 
+@dataclass(frozen=True, eq=False)
 class Ensemble:
-    """The systems of a recipe with their arrays, and a decision layer for each stage, if there is one yet."""
+    """The trained systems of a recipe, and the decision layers of its stages."""
 
-    def __init__(self, recipe: Recipe, arrays: Arrays, device: str = "cpu") -> None:
-        self.recipe, self.arrays, self.device = recipe, arrays, device
-        self._scorers = [system.scorer(unnest(str(n), arrays)) for n, system in enumerate(recipe.systems)]
-        self._extractors = [system.extractor for system in recipe.systems]
-        self._decisions = {
-            stage: DecisionLayer(unnest(decision_prefix(recipe, stage), arrays))
-            for stage in range(1, len(recipe.systems) + 1)
+    recipe: Recipe
+    systems: tuple[TrainedSystem, ...]
+    decisions: Mapping[int, DecisionLayer] = field(default_factory=dict)
+    """By stage. One that has none adds up its systems' scores."""
+    device: str = "cpu"
+
+    @classmethod
+    def from_arrays(cls, recipe: Recipe, arrays: Arrays, device: str = "cpu") -> Self:
+        systems = tuple(system.load(unnest(str(number), arrays)) for number, system in enumerate(recipe.systems))
+        decisions = {
+            stage: DecisionLayer.from_arrays(unnest(_decision_prefix(stage, len(systems)), arrays))
+            for stage in recipe.all_stages
         }
+        return cls(recipe, systems, decisions, device)
 
-    def __reduce__(self) -> tuple[type["Ensemble"], tuple[Recipe, Arrays, str]]:
-        return Ensemble, (self.recipe, self.arrays, self.device)
+    def to_arrays(self) -> Arrays:
+        arrays: Arrays = {}
+        for number, system in enumerate(self.systems):
+            arrays |= nest(str(number), system.to_arrays())
+        for stage, layer in self.decisions.items():
+            arrays |= nest(_decision_prefix(stage, len(self.systems)), layer.to_arrays())
+        return arrays
+
+    def __reduce__(self) -> tuple[Callable[..., "Ensemble"], tuple[Recipe, Arrays, str]]:
+        """Only the arrays travel to other processes, and not the tables that scorers make from them."""
+        return Ensemble.from_arrays, (self.recipe, self.to_arrays(), self.device)
+
+    def decision(self, stage: int) -> DecisionLayer:
+        return self.decisions.get(stage) or DecisionLayer()
+
+    def up_to(self, stage: int) -> Self:
+        """The ensemble without the systems after the first `stage`."""
+        efforts = {
+            effort: tuple(sorted({min(each, stage) for each in stages}))
+            for effort, stages in self.recipe.efforts.items()
+        }
+        recipe = self.recipe.model_copy(update={"systems": self.recipe.systems[:stage], "efforts": efforts})
+        decisions = {each: layer for each, layer in self.decisions.items() if each <= stage}
+        return replace(self, recipe=recipe, systems=self.systems[:stage], decisions=decisions)
 
     def encoders(self, stage: int) -> list[EncoderExtractor]:
         """The pretrained networks that a stage needs."""
-        return [extractor for extractor in self._extractors[:stage] if isinstance(extractor, EncoderExtractor)]
+        extractors = (system.extractor for system in self.recipe.systems[:stage])
+        return [extractor for extractor in extractors if isinstance(extractor, EncoderExtractor)]
 
     def extract(self, window: Window, stages: Sequence[int], features: _WindowFeatures = window_features) -> Evidence:
         """The evidence of the first of `stages` that is sure, or else of the last."""
@@ -79,39 +113,39 @@ class Ensemble:
         return self.cascade([window.seconds], stages, compute)[0]
 
     def cascade(self, seconds: Sequence[float], stages: Sequence[int], features: _FeatureSource) -> list[Evidence]:
+        """`extract` for several windows, which have these `seconds` of speech and get their rows from `features`."""
         evidence, unsure, done = [Evidence((), each) for each in seconds], list(range(len(seconds))), 0
         for stage in stages:
             if done:
-                unsure = [number for number in unsure if not self._is_sure(evidence[number])]
+                unsure = [number for number in unsure if not self._is_sure([evidence[number]])[0]]
             if not unsure:
                 break
-            extractors = list(dict.fromkeys(self._extractors[done:stage]))  # systems may share one
+            systems = [(system, system.settings.extractor) for system in self.systems[done:stage]]
+            extractors = list(dict.fromkeys(extractor for _, extractor in systems))  # systems may share one
             rows = dict(zip(extractors, features(unsure, extractors), strict=True))
             for row, number in enumerate(unsure):
-                more = (self._scorers[n].evidence(rows[self._extractors[n]][row]) for n in range(done, stage))
+                more = (system.evidence(rows[extractor][row]) for system, extractor in systems)
                 evidence[number] = Evidence((*evidence[number].statistics, *more), seconds[number])
             done = stage
         return evidence
 
-    def _is_sure(self, evidence: Evidence) -> bool:
-        return self._decisions[evidence.stage].is_sure(*self._score_stage(evidence))
+    def _is_sure(self, evidence: Sequence[Evidence]) -> Mask:
+        return self.decision(evidence[0].stage).is_sure(*self.score_trials(evidence))
 
-    def system_scores(self, evidence: Sequence[Evidence]) -> list[Scores]:
+    def system_scores(self, evidence: Sequence[Evidence]) -> list[TrialScores]:
         """Each system's scores, with a trial for each of `evidence`, which is all of one stage."""
         stacked = (np.stack(column) for column in zip(*(each.statistics for each in evidence), strict=True))
-        return [scorer.scores(rows) for scorer, rows in zip(self._scorers, stacked, strict=False)]
+        return [system.score(rows) for system, rows in zip(self.systems, stacked, strict=False)]
 
-    def _score_trials(self, evidence: Sequence[Evidence]) -> tuple[Floats, Floats]:
-        scores, seconds = Scores.join(self.system_scores(evidence)), np.array([each.seconds for each in evidence])
-        return self._decisions[evidence[0].stage].apply(scores.opinions, scores.rejection_features, seconds)
+    def score_trials(self, evidence: Sequence[Evidence]) -> tuple[Floats, Floats]:
+        """Log probabilities (trials, languages) and log odds of a known language, for evidence of one stage."""
+        found, seconds = TrialScores.join(self.system_scores(evidence)), np.array([each.seconds for each in evidence])
+        return self.decision(evidence[0].stage).apply(found.scores, found.rejection_features, seconds)
 
-    def _score_stage(self, evidence: Evidence) -> tuple[Floats, float]:
-        logs, known = self._score_trials([evidence])
-        return logs[0], float(known[0])
-
-    def best_languages(self, evidence: Sequence[Evidence]) -> Ints:
-        """The index of the likeliest language for each of `evidence`, which is all of one stage."""
-        return self._score_trials(evidence)[0].argmax(axis=1)
+    def best_languages(self, evidence: Sequence[Evidence], stages: Sequence[int]) -> Ints:
+        """The language that a cascade through `stages` names for each of `evidence`, which is all of the last."""
+        by_stage = {stage: self.score_trials([each.up_to(stage) for each in evidence]) for stage in stages}
+        return cascade_answers([(self.decision(stage), *scored) for stage, scored in by_stage.items()])
 
     def score(self, evidence: Sequence[Evidence]) -> tuple[Floats, float]:
         """Log probabilities of the model's languages, and the log odds that the speech is in one of them.
@@ -119,17 +153,11 @@ class Ensemble:
         Where windows ended at different stages, each stage's answer counts by its share of the speech.
         """
         sums = pooled(evidence)
-        logs, known = zip(*map(self._score_stage, sums), strict=True)
+        logs, known = map(np.concatenate, zip(*(self.score_trials([each]) for each in sums), strict=True))
         shares = np.array([each.seconds for each in sums]) / sum(each.seconds for each in sums)
-        return log_softmax(shares @ np.array(logs)), float(shares @ np.array(known))
+        return log_softmax(shares @ logs), float(shares @ known)
 
     def score_dummy_input(self) -> Floats:
         """Log probabilities for made-up features. Arrays that do not fit together raise NumPy's errors here."""
-        rows = {
-            each.extractor: each.dummy_rows(unnest(str(n), self.arrays)) for n, each in enumerate(self.recipe.systems)
-        }
-        statistics = [
-            scorer.evidence(rows[extractor]) for scorer, extractor in zip(self._scorers, self._extractors, strict=True)
-        ]
-        stages = {stage for effort in get_args(Effort) for stage in self.recipe.stages(effort)}
-        return self.score([Evidence(tuple(statistics[:stage]), 1.0) for stage in stages])[0]
+        evidence = Evidence(tuple(system.evidence(system.dummy_rows()) for system in self.systems), 1.0)
+        return self.score([evidence.up_to(stage) for stage in self.recipe.all_stages])[0]

@@ -14,10 +14,10 @@ from ulimi.common.errors import ModelError
 from ulimi.model.migrations import MIGRATIONS
 from ulimi.runtime.files import atomic_path
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
-def _checksum(about: dict[str, Any], arrays: Arrays) -> str:
+def checksum(about: dict[str, Any], arrays: Arrays) -> str:
     digest = hashlib.sha256(json.dumps(about, sort_keys=True).encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.name} {list(array.shape)}".encode())
@@ -44,7 +44,7 @@ def write(path: Path, about: dict[str, Any], arrays: Arrays) -> None:
     check_replaceable(path)
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     about = {"format_version": FORMAT_VERSION, **about}
-    document = json.dumps({**about, "checksum": _checksum(about, arrays)})
+    document = json.dumps({**about, "checksum": checksum(about, arrays)})
     with atomic_path(path) as scratch:
         scratch.write_bytes(safetensors.numpy.save(arrays, {"ulimi": document}))
 
@@ -63,10 +63,10 @@ def read(path: Path) -> tuple[dict[str, Any], Arrays]:
                     f"this one reads up to {FORMAT_VERSION}. Upgrade Ulimi"
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if about.pop("checksum") != _checksum(about, arrays):
+        if about.pop("checksum") != checksum(about, arrays):
             raise damaged(path)
         for version in range(about["format_version"], FORMAT_VERSION):
-            MIGRATIONS[version](about)
+            MIGRATIONS[version](about, arrays)
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise damaged(path) from error
     return about, arrays

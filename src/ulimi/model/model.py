@@ -16,12 +16,13 @@ from ulimi.audio.decode import open_audio
 from ulimi.audio.folders import expand_folders, expand_shards
 from ulimi.audio.raw import Encoding
 from ulimi.audio.sources import Source, each_source
-from ulimi.common.arrays import Arrays, Floats
+from ulimi.common.arrays import Arrays, Floats, nest, unnest
 from ulimi.common.codes import written_as
 from ulimi.common.effort import DEFAULT_EFFORT, Effort, check_effort
 from ulimi.common.errors import UsageError
 from ulimi.common.settings import validate
-from ulimi.corpus.index import ClipIndex, index_clips
+from ulimi.corpus.hashes import Seen
+from ulimi.corpus.index import index_clips
 from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
 from ulimi.decision.candidates import Candidates
 from ulimi.evaluation.figures import Evaluation
@@ -38,8 +39,10 @@ from ulimi.model import file as modelfile
 from ulimi.model.summary import Summary
 from ulimi.recipes import Recipe
 from ulimi.runtime.blas import one_blas_thread
-from ulimi.runtime.executor import Executor, map_lazily, open_executor
+from ulimi.runtime.executor import map_lazily, open_executor
 from ulimi.runtime.files import canonical_path
+
+_FINGERPRINT_DIGITS = 12
 
 
 class Model:
@@ -51,35 +54,52 @@ class Model:
 
     def __init__(
         self,
-        recipe: Recipe,
+        ensemble: Ensemble,
         summary: Summary,
-        arrays: Arrays,
-        device: str = "cpu",
+        seen: Seen,
         notes: Sequence[str] = (),
         effort: Effort = DEFAULT_EFFORT,
     ) -> None:
-        self.recipe, self.summary, self.arrays, self.device, self.effort = recipe, summary, arrays, device, effort
+        self.ensemble, self.summary, self.seen, self.effort = ensemble, summary, seen, effort
         self.notes = list(notes)
         """What training had to say about the corpus. They name files, so they are not saved."""
-        self._ensemble = Ensemble(recipe, arrays, device)
         self._embedders: dict[int, Embedder] = {}
 
     @property
     def languages(self) -> list[str]:
         return list(self.summary.languages)
 
+    @property
+    def recipe(self) -> Recipe:
+        return self.ensemble.recipe
+
+    @property
+    def device(self) -> str:
+        return self.ensemble.device
+
+    @property
+    def arrays(self) -> Arrays:
+        return self.ensemble.to_arrays()
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A short name that differs between models which would give different answers."""
+        return modelfile.checksum({"languages": self.languages}, self.ensemble.to_arrays())[:_FINGERPRINT_DIGITS]
+
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model's one file, which replaces an older model at `path` and nothing else."""
         about = {
             "recipe": self.recipe.model_dump(mode="json"),
             "languages": self.languages,
             "training": asdict(self.summary),
+            "salt": self.seen.salt,
         }
-        modelfile.write(Path(path), about, self.arrays)
+        modelfile.write(Path(path), about, self.ensemble.to_arrays() | nest("seen", dict(self.seen.sealed().hashes)))
 
     def info(self) -> dict[str, Any]:
         """What `ulimi info` prints."""
-        training = {key: value for key, value in asdict(self.summary).items() if key != "salt"}
-        return {"format_version": modelfile.FORMAT_VERSION, "recipe": self.recipe.model_dump(mode="json"), **training}
+        about = {"format_version": modelfile.FORMAT_VERSION, "fingerprint": self.fingerprint}
+        return about | {"recipe": self.recipe.model_dump(mode="json"), **asdict(self.summary)}
 
     def recognizer(self, **options: Unpack[RecognitionKeywords]) -> Recognizer:
         """The object under every call below. A wrong option fails here."""
@@ -88,12 +108,12 @@ class Model:
         labels = tuple(known[index] for index in candidates.indices)
         names = tuple(self.summary.languages[label].name for label in labels)
         stages, codes = self._stages(chosen.effort), tuple(written_as(label, chosen.codes) for label in labels)
-        return Recognizer(self._ensemble, candidates, labels, names, chosen.min_probability, stages, codes)
+        return Recognizer(self.ensemble, candidates, labels, names, chosen.min_probability, stages, codes)
 
     def embedder(self, effort: Effort | None = None) -> Embedder:
         """The object under `embed`."""
         if (stage := self._stages(effort)[-1]) not in self._embedders:
-            self._embedders[stage] = Embedder(self._ensemble, stage)
+            self._embedders[stage] = Embedder(self.ensemble, stage)
         return self._embedders[stage]
 
     def _stages(self, effort: Effort | None) -> tuple[int, ...]:
@@ -102,12 +122,12 @@ class Model:
 
     def download(self, effort: Effort | None = None) -> None:
         """Fetch and build every encoder that the effort needs. Each call below does this before its work."""
-        for encoder in self._ensemble.encoders(self._stages(effort)[-1]):
+        for encoder in self.ensemble.encoders(self._stages(effort)[-1]):
             encoder.fetch()
 
     def warm_up(self, effort: Effort | None = None) -> None:
         """Also load those encoders now, and not at the first speech that needs each."""
-        for encoder in self._ensemble.encoders(self._stages(effort)[-1]):
+        for encoder in self.ensemble.encoders(self._stages(effort)[-1]):
             encoder.open(self.device)
 
     def _ready(self, **options: Unpack[RecognitionKeywords]) -> Recognizer:
@@ -174,14 +194,17 @@ class Model:
         """Which language is spoken when, on each channel. The number of `jobs` changes only the time it takes."""
         return timeline.segment(self._ready(**options), audio, rate, track=track, jobs=jobs)
 
-    def embed(self, audio: Source, rate: int | None = None, *, effort: Effort | None = None) -> Floats | None:
-        """A float32 vector of length one for all of a recording's speech, or None if it has none.
+    def embed(
+        self, audio: Source, rate: int | None = None, *, channel: int | None = None, effort: Effort | None = None
+    ) -> Floats | None:
+        """A float32 vector of length one for one talker's speech, or None if there is none.
 
+        Of a call's sides it takes `channel`, or else the one with the most speech. `ulimi.embed` gives every side.
         Recordings in one language have a high cosine. Only vectors of one model and one effort can be compared.
         """
         self.download(effort)
         with open_audio(audio, rate) as opened:
-            return self.embedder(effort).embed(opened)
+            return self.embedder(effort).embed(opened, channel)
 
     def stream(
         self,
@@ -215,24 +238,12 @@ class Model:
         recognizer, read = self._ready(**options), read_corpus(corpus, label_map, split="test")
         with open_executor(jobs, device=self.device) as executor:
             indexes = index_clips(read.clips, self.recipe.speech, executor)
-            evaluation = self.evaluate_indexed(indexes, executor, recognizer, seconds, include_seen=include_seen)
-        evaluation.notes += read.notes
-        return evaluation
-
-    def evaluate_indexed(
-        self,
-        indexes: Sequence[ClipIndex],
-        executor: Executor,
-        recognizer: Recognizer,
-        seconds: float | None,
-        *,
-        include_seen: bool,
-    ) -> Evaluation:
-        """`evaluate` for clips whose speech has been found already."""
-        trials = run_trials(recognizer, indexes, executor, self.summary.salt, self.arrays["seen"], seconds)
-        return Evaluation(
+            trials = run_trials(recognizer, indexes, executor, self.seen, seconds)
+        evaluation = Evaluation(
             recognizer.labels, trials, include_seen=include_seen, min_probability=recognizer.min_probability
         )
+        evaluation.notes += [*read.notes, *self.seen.notes()]
+        return evaluation
 
 
 def load(path: str | os.PathLike[str] | None = None, *, device: str = "cpu", effort: Effort | None = None) -> Model:
@@ -247,14 +258,15 @@ def load(path: str | os.PathLike[str] | None = None, *, device: str = "cpu", eff
         training = about["training"]
         ordered = {label: training["languages"][label] for label in about["languages"]}
         summary = TypeAdapter(Summary).validate_python(training | {"languages": ordered})
-        recipe = validate(Recipe, about["recipe"], str(file))
-        model = Model(recipe, summary, arrays, device, effort=effort or DEFAULT_EFFORT)
-        logs = model.recognizer().ensemble.score_dummy_input()
-        if logs.shape != (len(ordered),) or not np.isfinite(logs).all() or arrays["seen"].ndim != 1:
+        ensemble = Ensemble.from_arrays(validate(Recipe, about["recipe"], str(file)), arrays, device)
+        seen = Seen(TypeAdapter(str).validate_python(about["salt"]), unnest("seen", arrays))
+        logs = ensemble.score_dummy_input()
+        has_flat_hashes = all(hashes.ndim == 1 for hashes in seen.hashes.values())
+        if logs.shape != (len(ordered),) or not np.isfinite(logs).all() or not has_flat_hashes:
             raise modelfile.damaged(file)
     except (KeyError, TypeError, ValueError, IndexError, ZeroDivisionError) as error:
         raise modelfile.damaged(file) from error
-    return model
+    return Model(ensemble, summary, seen, effort=effort or DEFAULT_EFFORT)
 
 
 def download(effort: Effort | None = None, model: Model | str | os.PathLike[str] | None = None) -> None:

@@ -1,8 +1,11 @@
 """What a model remembers of its training data: amounts and figures. Never a name or a path."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from ulimi.common.arrays import Mask
 from ulimi.corpus.index import ClipIndex
 
 
@@ -10,21 +13,20 @@ from ulimi.corpus.index import ClipIndex
 class LanguageData:
     name: str
     seconds: float = 0.0
-    """Of speech."""
+    """The amount of speech that it was trained on."""
     clips: int = 0
     speakers: int = 0
-    """That were labelled."""
+    """The number of speakers that the corpus named."""
     tested_clips: int = 0
-    """From sources that the model which scored them had not trained on. Only the built-in model has any."""
+    """The number of clips from sources that the model which scored them had not trained on."""
     accuracy: dict[str, float] = field(default_factory=dict)
-    """On those, at each effort."""
+    """The share of those clips that were named rightly, at each effort."""
 
 
 @dataclass(frozen=True)
 class Summary:
     languages: dict[str, LanguageData]
     """In the order of the model's scores."""
-    salt: str
     seed: int = 0
     accuracy: float | None = None
     """By cross-validation on the training data, over windows of speech."""
@@ -45,12 +47,14 @@ def with_clips(languages: dict[str, LanguageData], indexes: Sequence[ClipIndex])
 
 
 def with_accuracy(
-    languages: dict[str, LanguageData], effort: str, outcomes: Sequence[tuple[str, bool]]
+    languages: dict[str, LanguageData], truths: Sequence[str], right: Mapping[str, Mask]
 ) -> dict[str, LanguageData]:
-    """`outcomes` has each tested clip's language, and whether it was named rightly."""
+    """With more tested clips: `truths` has their languages, and `right` which were named rightly at each effort."""
     updated = dict(languages)
-    for label, old in languages.items():
-        if own := [right for truth, right in outcomes if truth == label]:
-            accuracy = old.accuracy | {effort: round(sum(own) / len(own), 3)}
-            updated[label] = replace(old, tested_clips=len(own), accuracy=accuracy)
+    for label in languages.keys() & set(truths):
+        old, own = languages[label], np.array(truths) == label
+        clips = old.tested_clips + int(own.sum())
+        totals = {name: old.accuracy.get(name, 0) * old.tested_clips + each[own].sum() for name, each in right.items()}
+        accuracy = {effort: round(float(total / clips), 3) for effort, total in totals.items()}
+        updated[label] = replace(old, tested_clips=clips, accuracy=accuracy)
     return updated

@@ -5,7 +5,7 @@ import copy
 import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
@@ -31,6 +31,7 @@ AnySystem = Annotated[
 ]
 Overrides = Mapping[str, Any] | Iterable[str] | None
 """Settings to change: {"components": 128}, or ["components=128"]."""
+EVERYDAY_RECIPES = ("default", "best", "fast", "classic")
 
 
 class Recipe(Settings):
@@ -46,6 +47,14 @@ class Recipe(Settings):
     """Also train on a copy at each of these speeds, which stands for another voice."""
     excerpts: bool = False
     """Also train on short excerpts. Calibration always uses them."""
+    crops: bool = False
+    """In place of copies and excerpts, train on each second once, in crops of which half are distorted."""
+    whole_window_systems: int = Field(0, ge=0)
+    """With `crops`: how many of the first systems are cheap enough to train on every whole window too."""
+    head_languages: bool = False
+    """Also name the languages that an encoder's own head knows and the corpus lacks."""
+    population_power: float = Field(0.0, ge=0, le=1)
+    """If above 0, a language's prior is its number of speakers, by Unicode's CLDR, to this power."""
     backend: bool = False
     folds: int = Field(3, ge=0, le=20)
     """Of cross-validation. 0 leaves raw scores: no back end, calibration or unknown."""
@@ -63,11 +72,22 @@ class Recipe(Settings):
     def stages(self, effort: Effort) -> tuple[int, ...]:
         return self.efforts.get(effort) or (len(self.systems),)
 
+    @property
+    def all_stages(self) -> list[int]:
+        """The stages that any effort uses, smallest first. Each has a decision layer."""
+        return sorted({stage for effort in get_args(Effort) for stage in self.stages(effort)} | {len(self.systems)})
+
+    def pinned(self) -> Self:
+        """With anything that could later change, such as an encoder's revision, written down."""
+        return self.model_copy(update={"systems": tuple(system.pinned() for system in self.systems)})
+
     @model_validator(mode="after")
-    def _stages_grow(self) -> Self:
+    def _suits_the_systems(self) -> Self:
         for stages in self.efforts.values():
             if list(stages) != sorted(set(stages)) or max(stages, default=0) > len(self.systems):
                 raise ValueError("an effort's stages must grow, up to the number of systems")
+        if self.head_languages and not all(isinstance(system, EncoderSystem) for system in self.systems):
+            raise ValueError("head_languages needs every system to be an encoder. Set it to false")
         return self
 
     @field_validator("folds")

@@ -16,15 +16,23 @@ from ulimi.common.arrays import Floats, Ints, log_softmax
 from ulimi.common.errors import UsageError
 from ulimi.runtime.executor import open_executor
 from ulimi.stats import em, hmm
-from ulimi.stats.estimator_base import BaseEstimator, DensityMixin, NotFittedError
 from ulimi.stats.mixture import Mixture, Statistics, TopScorer
+
+try:
+    from sklearn.base import BaseEstimator, DensityMixin
+    from sklearn.exceptions import NotFittedError
+
+    _ESTIMATOR_BASES: tuple[type, ...] = (DensityMixin, BaseEstimator)
+    _ERROR_BASES: tuple[type, ...] = (NotFittedError,)
+except ImportError:  # the core install lacks scikit-learn, and only its own tools need these
+    _ESTIMATOR_BASES = _ERROR_BASES = ()
 
 _SHARD_ROWS = 1 << 15
 _RESCUES = 3  # rounds of replacing starved components
 _KMEANS_ROWS_PER_COMPONENT, _KMEANS_MIN_ROWS = 200, 20_000
 
 
-class _NotFittedError(UsageError, NotFittedError):  # type: ignore[misc]
+class _NotFittedError(UsageError, *_ERROR_BASES):  # type: ignore[misc]
     """Both Ulimi's error and the one that scikit-learn's tools expect."""
 
 
@@ -38,7 +46,7 @@ def _checked(X: ArrayLike, columns: int | None = None) -> Floats:
     return array
 
 
-class _Estimator(DensityMixin, BaseEstimator):  # type: ignore[misc]  # scikit-learn has no types
+class _Estimator(*_ESTIMATOR_BASES):  # type: ignore[misc]  # scikit-learn has no types
     mixture_: Mixture
 
     def __sklearn_clone__(self) -> Self:

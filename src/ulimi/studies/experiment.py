@@ -12,16 +12,20 @@ from ulimi.common.wording import counted
 from ulimi.corpus.clip import Corpus
 from ulimi.corpus.index import CACHE_VERSION, ClipIndex, index_clips, require_readable
 from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
+from ulimi.evaluation.figures import Evaluation
+from ulimi.evaluation.trials import run_trials
 from ulimi.model.model import Model
 from ulimi.runtime import cache
 from ulimi.runtime.executor import Executor, open_executor
-from ulimi.runtime.files import claim_folder, write_text
+from ulimi.runtime.files import write_text
+from ulimi.runtime.folders import claim_folder
 from ulimi.runtime.progress import track
 from ulimi.studies.findings import write_findings
 from ulimi.studies.outcome import Outcome
 from ulimi.studies.plans import Cell, load_plan
 from ulimi.studies.protocol import fit_cell, whole_windows
-from ulimi.training.fitting import extract_features, pinned, require_languages
+from ulimi.training.data import extract_features
+from ulimi.training.trainer import require_languages
 from ulimi.vad.detector import Method
 
 
@@ -58,7 +62,7 @@ class _Runner:
         """For all the cells that are still to run. Decoding costs more than most features, so it is done once."""
         for method in dict.fromkeys(cell.recipe.speech for cell in cells):
             left = [cell.recipe for cell in cells if cell.recipe.speech == method and not self._file(cell).exists()]
-            if systems := tuple(system for recipe in left for system in pinned(recipe).systems):
+            if systems := tuple(system for recipe in left for system in recipe.pinned().systems):
                 (train, test), _ = self._indexed(method)
                 together = left[0].model_copy(update={"systems": systems})
                 extract_features(together, whole_windows(together, train + test, self._executor))
@@ -81,9 +85,8 @@ class _Runner:
             model = self._model(cell, train)
         except CorpusError as error:
             return Outcome(skipped=str(error))
-        evaluation = model.evaluate_indexed(
-            test, self._executor, model.recognizer(), cell.seconds, include_seen=self._include_seen
-        )
+        trials = run_trials(model.recognizer(), test, self._executor, model.seen, cell.seconds)
+        evaluation = Evaluation(model.languages, trials, include_seen=self._include_seen)
         if not evaluation.counted:
             raise CorpusError(
                 "no test clip is both in a training language and by a new speaker. Give another test corpus"

@@ -12,7 +12,8 @@ from ulimi.curation.labels import LabelCheck, check_labels
 from ulimi.inference.embedding import probability_vectors
 from ulimi.recipes import Recipe
 from ulimi.runtime.executor import Executor
-from ulimi.training.fitting import fit, pinned
+from ulimi.training.splitters import BySpeaker
+from ulimi.training.trainer import fit
 
 _SURE = 0.8  # the probability of the other language, from a cross-validated model
 _RECURRING_CLIPS, _RECURRING_SHARE = 2, 0.06
@@ -35,10 +36,10 @@ def is_surely_wrong(check: LabelCheck) -> bool:
 
 def check_by_cross_validation(recipe: Recipe, indexes: Sequence[ClipIndex], executor: Executor) -> list[LabelCheck]:
     """Check each clip's label with `recipe`, trained on the other speakers. It needs two languages or more."""
-    trained = fit(pinned(recipe), indexes, executor)
+    trained = fit(recipe.pinned(), indexes, executor, BySpeaker(recipe.folds, recipe.calibration_seconds))
     by_clip: dict[Clip, list[Floats]] = defaultdict(list)
-    for window, logs in zip(trained.windows, trained.logs, strict=True):
-        by_clip[window.clip].append(logs)
+    for clip, logs in trained.held_out:
+        by_clip[clip].append(logs)
     if not by_clip:
         return []
     vectors = probability_vectors(np.array([np.mean(windows, axis=0) for windows in by_clip.values()]))

@@ -25,17 +25,19 @@ Frames = Annotated[
 
 
 @dataclass(frozen=True)
-class Scores:
-    opinions: Floats
+class TrialScores:
+    """What a system makes of some trials."""
+
+    scores: Floats
     """(trials, scores, languages). Each is like a log-likelihood: only differences between languages count."""
     rejection_features: Floats
     """(trials, features, languages): how well each language fits by itself, for telling unknown languages."""
 
     @classmethod
-    def join(cls, systems: Sequence[Scores]) -> Scores:
+    def join(cls, systems: Sequence[TrialScores]) -> TrialScores:
         """Several systems' scores of the same trials, side by side."""
         return cls(
-            np.hstack([each.opinions for each in systems]), np.hstack([each.rejection_features for each in systems])
+            np.hstack([each.scores for each in systems]), np.hstack([each.rejection_features for each in systems])
         )
 
 
@@ -48,8 +50,8 @@ class Scorer(Protocol):
     def evidence(self, rows: Floats) -> Floats:
         """A vector for one window's features. The vectors of several windows add up."""
 
-    def scores(self, evidence: Floats) -> Scores:
-        """For stacked sums of evidence."""
+    def score(self, evidence: Floats) -> TrialScores:
+        """Score trials, from a row of summed evidence for each."""
 
 
 class System(Settings):
@@ -73,9 +75,45 @@ class System(Settings):
     def scorer(self, arrays: Arrays) -> Scorer:
         raise NotImplementedError
 
-    def dummy_rows(self, arrays: Arrays) -> Floats:
+    def load(self, arrays: Arrays) -> TrainedSystem:
+        """The trained system, from the arrays that `fit` gave or a model file holds."""
+        return _ScorerSystem(self, arrays)
+
+    def notes(self) -> list[str]:
+        """What a user who trains these settings should be told about them."""
+        return []
+
+
+class TrainedSystem(Scorer, Protocol):
+    """A system with what it has learnt. Nothing outside it knows the names of its arrays."""
+
+    @property
+    def settings(self) -> System: ...
+
+    def to_arrays(self) -> Arrays:
+        """The arrays from which `System.load` makes it again."""
+
+    def dummy_rows(self) -> Floats:
         """Features of the right shape, made with no download, for checking that saved arrays fit together."""
-        return self.extractor.of_noise()
+
+
+class _ScorerSystem:
+    """A trained system that is only ever scored, and so needs nothing but its `Scorer`."""
+
+    def __init__(self, settings: System, arrays: Arrays) -> None:
+        self.settings, self._arrays, self._scorer = settings, arrays, settings.scorer(arrays)
+
+    def evidence(self, rows: Floats) -> Floats:
+        return self._scorer.evidence(rows)
+
+    def score(self, evidence: Floats) -> TrialScores:
+        return self._scorer.score(evidence)
+
+    def to_arrays(self) -> Arrays:
+        return self._arrays
+
+    def dummy_rows(self) -> Floats:
+        return self.settings.extractor.of_noise()
 
 
 class FrameSystem(System):
@@ -89,16 +127,16 @@ class FrameSystem(System):
 class AverageScorer:
     """For systems that add up log-likelihoods. Averages per frame keep probabilities from all reaching 1."""
 
-    opinions = 1
+    score_count = 1
 
     def totals(self, rows: Floats) -> tuple[Floats, int]:
-        """The summed log-likelihoods (opinions, languages), and the number of frames that they are of."""
+        """The summed log-likelihoods (scores, languages), and the number of frames that they are of."""
         raise NotImplementedError
 
     def evidence(self, rows: Floats) -> Floats:
         totals, frames = self.totals(rows)
         return np.append(totals, frames).astype(np.float64)
 
-    def scores(self, evidence: Floats) -> Scores:
-        averages = (evidence[:, :-1] / np.maximum(evidence[:, -1:], 1)).reshape(len(evidence), self.opinions, -1)
-        return Scores(averages, averages.mean(axis=1, keepdims=True))
+    def score(self, evidence: Floats) -> TrialScores:
+        averages = (evidence[:, :-1] / np.maximum(evidence[:, -1:], 1)).reshape(len(evidence), self.score_count, -1)
+        return TrialScores(averages, averages.mean(axis=1, keepdims=True))

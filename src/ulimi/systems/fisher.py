@@ -19,7 +19,7 @@ from ulimi.stats import em
 from ulimi.stats.gaussian import project, unit_length
 from ulimi.stats.ivector import centred_statistics
 from ulimi.stats.mixture import Mixture, Statistics, pack, unpack
-from ulimi.systems.base import Frames, Scorer, Scores, System
+from ulimi.systems.base import Frames, Scorer, System, TrialScores
 from ulimi.systems.growth import require_speech, sample_frames
 from ulimi.systems.supervector import fit_classifier
 
@@ -84,9 +84,9 @@ class _FisherScorer(_Vectoriser):
         super().__init__(ubms, relevance)
         self._classifier = classifier
 
-    def scores(self, evidence: Floats) -> Scores:
-        opinions = project(self.vectors(evidence), self._classifier)[:, None]
-        return Scores(opinions, opinions)
+    def score(self, evidence: Floats) -> TrialScores:
+        scores = project(self.vectors(evidence), self._classifier)[:, None]
+        return TrialScores(scores, scores)
 
 
 class Fisher(System):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections import Counter, defaultdict
-from typing import TYPE_CHECKING, Literal, Self
+from collections import defaultdict
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from ulimi.common.arrays import Arrays, Floats, nest, unnest
 from ulimi.stats import em, nuisance
@@ -56,37 +56,18 @@ class GmmUbm(BackgroundSystem):
     """0 scores every component."""
     nuisance_rank: int = Field(0, ge=0, le=500)
     """Channel compensation: how many directions of speaker and channel to take out of each language's means."""
-    ubm_speakers: float = Field(0.0, ge=0, lt=1)
-    """If above 0, this share of each language's speakers trains the UBM, and only the others adapt it."""
     adaptation_speakers: int = Field(0, ge=0)
     """If above 0, this many of each language's speakers adapt the UBM, and only the others train it."""
     adaptation_seconds: float = Field(0.0, ge=0)
     """If above 0, about the most speech of one language that adapts the UBM."""
 
-    @model_validator(mode="after")
-    def _one_division(self) -> Self:
-        if self.ubm_speakers and self.adaptation_speakers:
-            raise ValueError("ubm_speakers and adaptation_speakers both divide the speakers. Set one of them to 0")
-        return self
-
-    def _background_speakers(self, data: TrainingData) -> set[tuple[str, str]]:
-        """Those who train the UBM and do not adapt it. With none, every speaker does both."""
-        speakers = dict.fromkeys(example.clip.group for example in data.examples)
-        if self.adaptation_speakers:
-            return speakers.keys() - largest_speakers(data, self.adaptation_speakers)
-        totals, taken, chosen = Counter(language for language, _ in speakers), Counter[str](), set()
-        for language, speaker in speakers if self.ubm_speakers else ():
-            if taken[language] < min(max(round(self.ubm_speakers * totals[language]), 1), totals[language] - 1):
-                taken[language] += 1
-                chosen.add((language, speaker))
-        return chosen
-
     def _divide(self, data: TrainingData) -> tuple[TrainingData, TrainingData]:
         """The data that trains the UBM, and the data that adapts it."""
         pooled = own = data
-        if chosen := self._background_speakers(data):
-            pooled = data.part(lambda example: example.clip.group in chosen)
-            own = data.part(lambda example: example.clip.group not in chosen)
+        adapting = largest_speakers(data, self.adaptation_speakers)
+        if adapting and any(example.clip.group not in adapting for example in data.examples):
+            pooled = data.part(lambda example: example.clip.group not in adapting)
+            own = data.part(lambda example: example.clip.group in adapting)
         return pooled, own.thinned(self.adaptation_seconds) if self.adaptation_seconds else own
 
     def check(self, data: TrainingData) -> None:

@@ -13,7 +13,7 @@ from ulimi.runtime.progress import track
 from ulimi.stats.gaussian import Classes, project, unit_length
 from ulimi.stats.ivector import Moments, Subspace, centred_statistics
 from ulimi.stats.mixture import Mixture, pack, unpack
-from ulimi.systems.base import Scorer, Scores
+from ulimi.systems.base import Scorer, TrialScores
 from ulimi.systems.growth import BackgroundSystem
 
 if TYPE_CHECKING:
@@ -47,10 +47,10 @@ class _IvectorScorer:
     def evidence(self, rows: Floats) -> Floats:
         return centred_statistics(self._ubm, rows).ravel()
 
-    def scores(self, evidence: Floats) -> Scores:
+    def score(self, evidence: Floats) -> TrialScores:
         vectors = self._subspace.vectors(evidence.reshape(len(evidence), len(self._ubm), -1).astype(np.float32))
-        opinions = project(unit_length(vectors), self._classifier)[:, None]
-        return Scores(opinions, opinions)
+        scores = project(unit_length(vectors), self._classifier)[:, None]
+        return TrialScores(scores, scores)
 
 
 class Ivector(BackgroundSystem):

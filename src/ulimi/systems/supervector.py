@@ -16,7 +16,7 @@ from ulimi.stats.gaussian import project
 from ulimi.stats.ivector import centred_statistics
 from ulimi.stats.mixture import Mixture, pack, unpack
 from ulimi.stats.ridge import ridge_classifier
-from ulimi.systems.base import Scorer, Scores
+from ulimi.systems.base import Scorer, TrialScores
 from ulimi.systems.growth import BackgroundSystem
 
 if TYPE_CHECKING:
@@ -60,10 +60,10 @@ class _SupervectorScorer:
     def evidence(self, rows: Floats) -> Floats:
         return centred_statistics(self._ubm, rows).ravel()
 
-    def scores(self, evidence: Floats) -> Scores:
+    def score(self, evidence: Floats) -> TrialScores:
         vectors = _supervectors(self._ubm, self._relevance, evidence.reshape(len(evidence), len(self._ubm), -1))
-        opinions = project(vectors, self._classifier)[:, None]
-        return Scores(opinions, opinions)
+        scores = project(vectors, self._classifier)[:, None]
+        return TrialScores(scores, scores)
 
 
 class Supervector(BackgroundSystem):

@@ -46,7 +46,7 @@ class BigramScorer(AverageScorer):
 
     def __init__(self, tokenizers: list[Tokenize], bigrams: Floats, acoustic: MixtureScorer | None = None) -> None:
         self._tokenizers, self._bigrams, self._acoustic = tokenizers, bigrams, acoustic
-        self.opinions = len(tokenizers) + bool(acoustic)
+        self.score_count = len(tokenizers) + bool(acoustic)
 
     def totals(self, rows: Floats) -> tuple[Floats, int]:
         totals = [self._acoustic.totals(rows)[0]] if self._acoustic else []

@@ -1,98 +1,118 @@
-"""Cross-validation by speaker: the trials on which the decision layer is fitted."""
+"""Cross-validation: the one loop over folds, and the trials on which decision layers are fitted."""
 
 import functools
-import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ulimi.common.arrays import Arrays, Mask, nest
+from ulimi.common.arrays import Floats, Mask
 from ulimi.corpus.clip import Clip
-from ulimi.corpus.folds import assign_folds
-from ulimi.corpus.index import ClipIndex
 from ulimi.dataset.evidence import load_evidence
-from ulimi.dataset.examples import TrainingExample
 from ulimi.dataset.shards import Shard, TrainingData
-from ulimi.decision.layer import Trials
+from ulimi.decision.fitting import Trials
 from ulimi.inference.ensemble import Ensemble, Evidence, pooled
-from ulimi.recipes import Recipe
 from ulimi.runtime.progress import track
-from ulimi.systems.base import Scores
+from ulimi.systems.base import TrialScores
+from ulimi.training.splitters import Fold
 
 _POOL = 3  # windows of one speaker that stand in for a long recording
 
 
-def training_part(recipe: Recipe, data: TrainingData) -> TrainingData:
-    """The part of `data` that the systems learn from."""
-    return data if recipe.excerpts else data.part(lambda example: not example.excerpt)
-
-
-def fit_systems(recipe: Recipe, data: TrainingData) -> Arrays:
-    return functools.reduce(operator.or_, (nest(str(n), system.fit(data)) for n, system in enumerate(recipe.systems)))
-
-
-def _speaker_pools(shard: Shard, evidence: Sequence[Evidence]) -> tuple[list[Evidence], list[bool]]:
-    """Every example, then sums of one speaker's whole windows; and which of those trials are original windows."""
-    alike: dict[object, list[Evidence]] = {}
-    for example, each in zip(shard.examples, evidence, strict=True):
-        alike.setdefault((example.clip.group, example.line), []).extend([] if example.excerpt else [each])
-    pools = [pooled(own[n : n + _POOL])[0] for own in alike.values() for n in range(0, len(own) - 1, _POOL)]
-    return [*evidence, *pools], [example.original for example in shard.examples] + [False] * len(pools)
-
-
-def _clip_pools(shard: Shard, evidence: Sequence[Evidence]) -> tuple[list[Evidence], list[bool]]:
-    """The sum of each clip's crops, then the crops of clips that have several; and which of those are the sums."""
-    by_clip: dict[Clip, list[Evidence]] = {}
-    for example, each in zip(shard.examples, evidence, strict=True):
-        by_clip.setdefault(example.clip, []).append(each)
-    crops = [each for own in by_clip.values() if len(own) > 1 for each in own]
-    return [*(pooled(own)[0] for own in by_clip.values()), *crops], [True] * len(by_clip) + [False] * len(crops)
-
-
-def _score_shard(ensemble: Ensemble, pool_clips: bool, fold: int, shard: Shard) -> Trials:
-    evidence, whole = (_clip_pools if pool_clips else _speaker_pools)(shard, load_evidence(ensemble, shard.examples))
-    scores, seconds = Scores.join(ensemble.system_scores(evidence)), np.array([each.seconds for each in evidence])
-    truth, folds = np.full(len(evidence), shard.language), np.full(len(evidence), fold)
-    return Trials(scores.opinions, scores.rejection_features, seconds, truth, folds, np.array(whole))
-
-
-def score_trials(ensemble: Ensemble, data: TrainingData, fold: int, *, pool_clips: bool = False) -> Trials:
-    """Trials of every length from held-out `data`. `pool_clips` is for examples that are crops of their clips."""
-    work = functools.partial(_score_shard, ensemble, pool_clips, fold)
-    return Trials.join(list(data.executor.map(work, data.shards, home=lambda shard: shard.home)))
+def held_out(folds: Sequence[Fold], train: Callable[[TrainingData], Ensemble]) -> Iterator[tuple[Fold, Ensemble]]:
+    """Each fold, with the ensemble that `train` makes without its test part."""
+    return ((fold, train(fold.train)) for fold in track(folds, "Cross-validating", len(folds)))
 
 
 @dataclass(frozen=True)
 class Validation:
-    trials: Trials
+    trials: dict[int, Trials]
+    """By stage. The same trials are in each."""
     trusted: Mask
     """The trials whose speakers were really new to the model, or all of them if too few were."""
-    windows: list[TrainingExample]
+    clips: list[Clip]
     """One for each whole trial."""
 
 
-def cross_validate(recipe: Recipe, data: TrainingData, indexes: Sequence[ClipIndex], device: str) -> Validation | None:
-    """None where there is too little to hold anything out."""
-    everything, sample = training_part(recipe, data), data.thinned(recipe.calibration_seconds)
-    kept = {example.window for example in sample.examples}
-    thinned: Iterable[ClipIndex] = (replace(s, windows=tuple(p for p in s.windows if p in kept)) for s in indexes)
-    assigned, lone = assign_folds([index for index in thinned if index.windows], recipe.folds, data.seed)
+def cross_validate(folds: Sequence[Fold], train: Callable[[TrainingData], Ensemble]) -> Validation:
+    """Trials of every length from each of `folds`, of which there is at least one."""
+    scored = [
+        each
+        for number, (fold, ensemble) in enumerate(held_out(folds, train))
+        for each in _score_fold(ensemble, fold, number)
+    ]
+    trials = {stage: Trials.join([by_stage[stage] for by_stage, _ in scored]) for stage in scored[0][0]}
+    truth, one_speaker = trials[max(trials)].truth, folds[0].one_speaker
+    trusted = np.array([label not in one_speaker for label in folds[0].test.languages])[truth]
+    if len(np.unique(truth[trusted])) < 2:
+        trusted[:] = True
+    return Validation(trials, trusted, [clip for _, clips in scored for clip in clips])
 
-    def fold_of(example: TrainingExample) -> int | None:
-        return assigned.get((example.clip.language, example.window.key))
 
-    parts, windows = [], []
-    folds = sorted(set(assigned.values()))
-    for fold in track(folds, "Cross-validating", len(folds)):
-        rest = training_part(recipe, sample).part(lambda example: fold_of(example) != fold)  # noqa: B023
-        held = sample.part(lambda example: fold_of(example) == fold and example.speed == 1)  # noqa: B023
-        parts.append(
-            score_trials(Ensemble(recipe, fit_systems(recipe, replace(rest, whole=everything)), device), held, fold)
+def _score_fold(ensemble: Ensemble, fold: Fold, number: int) -> Iterator[tuple[dict[int, Trials], list[Clip]]]:
+    test = fold.test.part(lambda example: example.speed == 1 and not example.beside_crops)
+    present = np.isin(test.languages, fold.train.languages)
+    return test.executor.map(
+        functools.partial(_score_shard, ensemble, present, number), test.shards, home=lambda shard: shard.home
+    )
+
+
+@dataclass(frozen=True)
+class _Trial:
+    clip: Clip
+    evidence: Evidence
+    distorted: bool
+    whole: bool = False
+
+
+def _pool(trials: Sequence[_Trial], *, whole: bool) -> _Trial:
+    [evidence] = pooled(trial.evidence for trial in trials)
+    return _Trial(trials[0].clip, evidence, any(trial.distorted for trial in trials), whole)
+
+
+def _with_speaker_pools(shard: Shard, singles: Sequence[_Trial]) -> list[_Trial]:
+    """Every example, then sums of one speaker's whole windows. The original windows are the whole trials."""
+    alike: dict[object, list[_Trial]] = {}
+    for example, trial in zip(shard.examples, singles, strict=True):
+        alike.setdefault((example.clip.group, example.line), []).extend([] if example.excerpt else [trial])
+    pools = [_pool(own[n : n + _POOL], whole=False) for own in alike.values() for n in range(0, len(own) - 1, _POOL)]
+    return [replace(trial, whole=each.original) for each, trial in zip(shard.examples, singles, strict=True)] + pools
+
+
+def _with_clip_pools(crops: Sequence[_Trial]) -> list[_Trial]:
+    """The sum of each clip's crops, which is a whole trial, then the crops of clips that have several."""
+    by_clip: dict[Clip, list[_Trial]] = {}
+    for crop in crops:
+        by_clip.setdefault(crop.clip, []).append(crop)
+    sums = [_pool(own, whole=True) for own in by_clip.values()]
+    return sums + [crop for own in by_clip.values() if len(own) > 1 for crop in own]
+
+
+def _in_all_languages(values: Floats, present: Mask) -> Floats:
+    """(..., languages), where a language that is not `present` gets the lowest value of those that are."""
+    filled = np.repeat(values.min(axis=-1, keepdims=True), len(present), axis=-1)
+    filled[..., present] = values
+    return filled
+
+
+def _score_shard(ensemble: Ensemble, present: Mask, fold: int, shard: Shard) -> tuple[dict[int, Trials], list[Clip]]:
+    """A shard's trials at each stage, and the clip of each whole one. The ensemble has the `present` languages."""
+    examples = zip(shard.examples, load_evidence(ensemble, shard.examples), strict=True)
+    singles = [_Trial(example.clip, evidence, example.distorted) for example, evidence in examples]
+    trials = _with_clip_pools(singles) if ensemble.recipe.crops else _with_speaker_pools(shard, singles)
+    by_system = ensemble.system_scores([trial.evidence for trial in trials])
+
+    def of_stage(stage: int) -> Trials:
+        found = TrialScores.join(by_system[:stage])
+        return Trials(
+            scores=_in_all_languages(found.scores, present),
+            rejection_features=_in_all_languages(found.rejection_features, present),
+            seconds=np.array([trial.evidence.seconds for trial in trials]),
+            truth=np.full(len(trials), shard.language),
+            fold=np.full(len(trials), fold),
+            whole=np.array([trial.whole for trial in trials]),
+            distorted=np.array([trial.distorted for trial in trials]),
         )
-        windows += [example for example in held.examples if example.original]
-    if not parts:
-        return None
-    trials = Trials.join(parts)
-    trusted = np.array([label not in lone for label in data.languages])[trials.truth]
-    return Validation(trials, trusted if len(np.unique(trials.truth[trusted])) > 1 else np.ones_like(trusted), windows)
+
+    whole_clips = [trial.clip for trial in trials if trial.whole]
+    return {stage: of_stage(stage) for stage in ensemble.recipe.all_stages}, whole_clips

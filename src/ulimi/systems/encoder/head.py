@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ulimi.common.arrays import Arrays, Floats, Ints
+from ulimi.common.arrays import Floats, Ints
 from ulimi.common.languages import base_code
 
 LOWEST_LOG = -9.0  # below this, a head's log probabilities say nothing more
@@ -18,11 +18,12 @@ def head_indices(languages: Sequence[str], head_languages: Sequence[str]) -> Int
 
 
 class HeadModel:
-    def __init__(self, arrays: Arrays) -> None:
-        self._indices, untrained = arrays["heads"], arrays["counts"] == 0
+    def __init__(self, indices: Ints, totals: Floats, counts: Floats) -> None:
+        """`totals` has the head's probabilities (languages, head languages), summed over `counts` examples."""
+        self._indices, untrained = indices, counts == 0
         self.covers = self._indices >= 0
         """(languages,): whether the head has that language."""
-        answers = arrays["replies"] / np.maximum(arrays["counts"], 1)[:, None]
+        answers = totals / np.maximum(counts, 1)[:, None]
         self.mean_answer, own = answers[~untrained].mean(axis=0), np.arange(answers.shape[1]) == self._indices[:, None]
         answers[untrained] = _UNTESTED_RELIABILITY * own[untrained] + (1 - _UNTESTED_RELIABILITY) * self.mean_answer
         self.confusion = answers

@@ -13,30 +13,30 @@ from ulimi.stats.gaussian import project
 from ulimi.systems.encoder.scores import LanguageScores
 
 RejectionFeatureName = Literal["world_fit", "background_fit", "classifier_fit", "relative_fit", "head_score"]
-WORLD_FEATURES = frozenset({"world_fit", "background_fit"})
-"""Those that need the `world` map."""
+BACKGROUND_FEATURES = frozenset({"world_fit", "background_fit"})
+"""The features that need a classifier's `background_map`."""
 
 _FEWEST_LANGUAGES = 6  # among fewer, each is the opposite of the others, and no guide to where new ones lie
 
 
 class RejectionFeatures:
     def __init__(self, scores: LanguageScores) -> None:
-        self._scores, self._parameters = scores, scores.parameters
-        self._languages = len(scores.parameters.untrained)
+        self._scores, self._model = scores, scores.model
+        self._languages = len(scores.model.counts)
 
     @cached_property
-    def _world_scores(self) -> Floats:
-        return project(self._scores.vectors, self._parameters.world)
+    def _background_scores(self) -> Floats:
+        return project(self._scores.vectors, self._model.background_directions)
 
     @property
     def world_fit(self) -> Floats:
         """The distance toward the language from the centre of all languages, the background's included."""
-        return np.where(self._parameters.untrained, self._scores.classifier, self._world_scores[:, : self._languages])
+        return np.where(self._model.trained, self._background_scores[:, : self._languages], self._scores.classifier)
 
     @property
     def background_fit(self) -> Floats:
         """A soft maximum of the same toward the background's languages, which the model lacks."""
-        background = self._world_scores[:, self._languages :]
+        background = self._background_scores[:, self._languages :]
         return log_sum_exp(background)[:, None] if background.size else np.zeros(1)
 
     @property
@@ -46,7 +46,7 @@ class RejectionFeatures:
     @property
     def relative_fit(self) -> Floats:
         """The classifier's score as a share of what that language usually gets."""
-        return self.classifier_fit / self._parameters.typical_scores
+        return self.classifier_fit / self._model.typical_scores
 
     @property
     def head_score(self) -> Floats:

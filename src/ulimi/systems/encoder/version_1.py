@@ -5,12 +5,15 @@ from functools import cached_property
 import numpy as np
 
 from ulimi.common.arrays import Floats
+from ulimi.encoders.base import Embedding
+from ulimi.systems.base import TrialScores
 from ulimi.systems.encoder.head import HeadModel
 from ulimi.systems.encoder.rejection import RejectionFeatures
 from ulimi.systems.encoder.scores import LanguageScores
+from ulimi.systems.encoder.trained import TrainedEncoder
 
-SCORES = ("classifier", "head", "log_head_confusion", "head_confusion")
-REJECTION_FEATURES = (
+_SCORES = ("classifier", "head", "log_head_confusion", "head_confusion")
+_REJECTION_FEATURES = (
     *("world_fit", "background_fit", "classifier_fit", "relative_fit", "head_score", "head_reliability"),
     *("head_probability", "head_confidence", "unreliable_head_confidence", "confusion_likelihood", "confusion_overlap"),
 )
@@ -28,7 +31,7 @@ class Version1Scores(LanguageScores):
     @cached_property
     def head_confusion(self) -> Floats:
         """The probability of each language given the head's answer, by the head's confusion matrix."""
-        head = self.parameters.head
+        head = self.model.head
         smoothed = (1 - _SMOOTHING) * head.confusion + _SMOOTHING * head.mean_answer
         smoothed += _LEAST_CONFUSION / len(head.mean_answer)
         return np.exp(self.head_logs) @ (smoothed / smoothed.sum(axis=0)).T
@@ -42,7 +45,7 @@ class Version1Scores(LanguageScores):
 class Version1RejectionFeatures(RejectionFeatures):
     @property
     def _head(self) -> HeadModel:
-        return self._parameters.head
+        return self._model.head
 
     @property
     def head_reliability(self) -> Floats:
@@ -71,3 +74,10 @@ class Version1RejectionFeatures(RejectionFeatures):
     def confusion_overlap(self) -> Floats:
         """Bhattacharyya's coefficient between the head's answer and its usual answer to the language."""
         return np.exp(self._scores.head_logs / 2) @ np.sqrt(self._head.confusion).T
+
+
+class Version1Encoder(TrainedEncoder):
+    def _score_means(self, means: Embedding) -> TrialScores:
+        scores = Version1Scores(self.classifier, means)
+        features = Version1RejectionFeatures(scores)
+        return TrialScores(self._stack(scores, _SCORES, means), self._stack(features, _REJECTION_FEATURES, means))

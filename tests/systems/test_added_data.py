@@ -1,7 +1,7 @@
 import numpy as np
 
 from ulimi.stats.gaussian import Classes, project
-from ulimi.systems.encoder.adaptation import AddedData
+from ulimi.systems.encoder.added_data import AddedData
 
 
 def added_to(means, new_mean, language):
