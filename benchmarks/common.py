@@ -17,6 +17,7 @@ import simulate
 from simulate import mono
 
 import ulimi
+from ulimi.corpus.reading import read_every_row
 from ulimi.runtime import cache
 from ulimi.studies.findings import markdown_table
 from ulimi.training.builtin import load_plan
@@ -138,5 +139,5 @@ def publish(name, rows):
 
 def reserved(name):
     """The rooms or sounds that no shipped model trained on, at 16 kHz. It is empty if the corpus lacks them."""
-    clips = ulimi.read_corpus(CORPUS / f"{name}.tsv").clips if available(name) else []
+    clips = read_every_row(CORPUS / f"{name}.tsv", labels_from_folders=False).clips if available(name) else []
     return [mono(clip.path, 16000) for clip in clips if clip.speaker.startswith(load_plan().reserved_ids)]

@@ -138,6 +138,7 @@ def evaluate(
             results = {name: model.evaluate(corpus, **asked) for name, model in loaded.items()}
     first_name, first = next(iter(results.items()))
     for name, evaluation in results.items():
+        print_notes(evaluation.notes)  # before the figures, since a note may say that they mean nothing
         difference = None if evaluation is first else compare(first, evaluation)
         if form == "json":
             comparison = {"against_first": vars(difference)} if difference else {}
@@ -146,7 +147,6 @@ def evaluate(
             _print_evaluation(name, evaluation)
             if difference:
                 print(printable(f"Against {first_name}: {difference}"))
-        print_notes(evaluation.notes)
     fail_with(first.errors)
 
 

@@ -235,7 +235,7 @@ class Model:
         """Measure the model on a labelled corpus, or on the first `seconds` of each clip's speech."""
         if seconds is not None and not seconds > 0:
             raise UsageError(f"seconds is {seconds}. Give a number above 0")
-        recognizer, read = self._ready(**options), read_corpus(corpus, label_map, split="test")
+        recognizer, read = self._ready(**options), read_corpus(corpus, label_map, split="test", known=self.languages)
         with open_executor(jobs, device=self.device) as executor:
             indexes = index_clips(read.clips, self.recipe.speech, executor)
             trials = run_trials(recognizer, indexes, executor, self.seen, seconds)

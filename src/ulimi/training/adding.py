@@ -37,7 +37,8 @@ def add(
     It keeps the encoders that `effort` uses. Its `notes` say how well each language is found, and what it costs others.
     """
     check_effort(effort)
-    old, read = open_base_model(model, effort), read_corpus(corpus, label_map)
+    old = open_base_model(model, effort)
+    read = read_corpus(corpus, label_map, known=old.languages)
     same = {label: found for label in read.languages if (found := match(label, old.languages, variants=False))}
     if same and not extend:
         clashes = [f"{label!r} as {own} ({old.summary.languages[own].name})" for label, own in same.items()]

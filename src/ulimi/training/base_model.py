@@ -29,7 +29,7 @@ def open_base_model(model: Model | str | os.PathLike[str] | None, effort: Effort
         names = ", ".join(each.settings.features.encoder for each in encoders_of(ensemble))
         recipe = ensemble.recipe.model_copy(update={"description": f"Cut down to its effort {effort}: {names}."})
         languages = {
-            label: replace(each, accuracy=dict.fromkeys(each.accuracy, each.accuracy[effort]))
+            label: replace(each, accuracy=dict.fromkeys(each.accuracy, each.accuracy.get(effort, 0)))
             for label, each in summary.languages.items()
         }
         ensemble, summary = replace(ensemble, recipe=recipe), replace(summary, languages=languages)

@@ -12,7 +12,7 @@ from ulimi.common.settings import Settings, read_toml, validate
 from ulimi.corpus.clip import Clip, Corpus
 from ulimi.corpus.hashes import PUBLIC, Seen
 from ulimi.corpus.index import ClipIndex, index_clips, require_readable
-from ulimi.corpus.reading import read_corpus
+from ulimi.corpus.reading import read_corpus, read_every_row
 from ulimi.model.model import Model
 from ulimi.model.summary import LanguageData, with_accuracy, with_clips
 from ulimi.recipes import Recipe
@@ -45,7 +45,9 @@ class Plan(Settings):
 
     def augmenter(self, folder: Path) -> Augmenter:
         def files(name: str) -> tuple[Path, ...]:
-            clips = self.read(folder, name)
+            clips = (
+                [] if name in self.skipped(folder) else read_every_row(folder / name, labels_from_folders=False).clips
+            )
             return tuple(clip.path for clip in clips if not (clip.speaker or "").startswith(self.reserved_ids))
 
         return Augmenter(files(self.rooms), files(self.sounds))
