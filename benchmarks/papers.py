@@ -97,7 +97,7 @@ def claims(plan):
     yield "Claim", *corpora
     for claim in load_plan(plan).claims:
         verdicts = (judge(claim, _outcomes(plan, corpus)) for corpus in corpora)
-        yield claim.text, *(f"{found.points}: {verdict}" if found else "" for found, verdict in verdicts)
+        yield claim.text, *(f"{found}: {verdict}" if found else "" for found, verdict in verdicts)
 
 
 def thesis_details():

@@ -117,7 +117,7 @@ def fit(
     trials, (_, logs) = validation.trials[len(recipe.systems)], fitted[len(recipe.systems)]
     summary = _with_errors(summary, trials[trials.whole], logs[trials.whole])
     if isinstance(splitter, BySource):
-        summary = _with_accuracy_by_language(summary, ensemble, validation)
+        summary = _with_accuracy_by_language(summary, recipe, validation, fitted)
         notes.append(f"cross-validated by leaving out each of {len(folds)} sources")
     held_out = list(zip(validation.clips, logs[trials.whole], strict=True))
     return Trained(Model(ensemble, summary, seen, notes), held_out)
@@ -136,17 +136,17 @@ def fit_systems(recipe: Recipe, device: str, data: TrainingData) -> Ensemble:
 
 
 def _fit_stage(recipe: Recipe, stage: int, validation: Validation, data: TrainingData) -> tuple[DecisionLayer, Floats]:
-    """A stage's decision layer, and the held-out trials' log probabilities under equal priors."""
+    """A stage's decision layer, and the held-out trials' log probabilities."""
     trials, trusted = validation.trials[stage], validation.trusted
     if recipe.crops:
         layer, logs = fit_balanced_decision(trials, trusted, refused=recipe.unknown_rate)
     else:
         layer, logs = fit_decision(trials, trusted, backend=recipe.backend, refused=recipe.unknown_rate)
     if recipe.population_power:
-        layer = replace(layer, log_priors=_log_priors(recipe, learnt_part(recipe, data, len(recipe.systems))))
+        log_priors = _log_priors(recipe, learnt_part(recipe, data, len(recipe.systems)))
+        layer, logs = replace(layer, log_priors=log_priors), log_softmax(logs + log_priors)
     if stage < len(recipe.systems):
-        with_priors = logs if layer.log_priors is None else log_softmax(logs + layer.log_priors)
-        layer = replace(layer, sure_from=fit_sure_thresholds(with_priors[trusted], trials.truth[trusted]))
+        layer = replace(layer, sure_from=fit_sure_thresholds(logs[trusted], trials.truth[trusted]))
     return layer, logs
 
 
@@ -168,15 +168,18 @@ def _with_errors(summary: Summary, trials: Trials, logs: Floats) -> Summary:
     return replace(summary, accuracy=float(np.mean(trials.truth == answers)), confused=confused)
 
 
-def _with_accuracy_by_language(summary: Summary, ensemble: Ensemble, validation: Validation) -> Summary:
+def _with_accuracy_by_language(
+    summary: Summary, recipe: Recipe, validation: Validation, fitted: dict[int, tuple[DecisionLayer, Floats]]
+) -> Summary:
     """The summary with how often each language's whole trials are named rightly, at each effort."""
     scored = {}
     for stage, trials in validation.trials.items():
-        layer, whole = ensemble.decision(stage), trials[trials.whole]
-        scored[stage] = layer, *layer.apply(whole.scores, whole.rejection_features, whole.seconds)
+        layer, logs = fitted[stage]
+        _, known_log_odds = layer.apply(trials.scores, trials.rejection_features, trials.seconds)
+        scored[stage] = layer, logs[trials.whole], known_log_odds[trials.whole]
     labels, truths = np.array(list(summary.languages)), np.array([clip.language for clip in validation.clips])
     right = {
-        effort: labels[cascade_answers([scored[stage] for stage in ensemble.recipe.stages(effort)])] == truths
+        effort: labels[cascade_answers([scored[stage] for stage in recipe.stages(effort)])] == truths
         for effort in get_args(Effort)
     }
     return replace(summary, languages=with_accuracy(summary.languages, truths.tolist(), right))
