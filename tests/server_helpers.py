@@ -8,6 +8,7 @@ import json
 import os
 import queue
 import re
+import shutil
 import socket
 import struct
 import subprocess
@@ -18,6 +19,7 @@ import uuid
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 import soundfile
 from conftest import TEST, command, speech
@@ -32,9 +34,11 @@ SWAHILI = speech("sw", rate=8000)
 FILE = {"file": ("call.opus", (TEST / "sw/m3/0.opus").read_bytes())}
 HANG_UP = b"\0\0\0"
 
+needs_redis = pytest.mark.skipif(not shutil.which("redis-server"), reason="needs redis-server")
+
 
 def eventually(condition, seconds=60):
-    """The first true value of `condition()`."""
+    """Return the first true value of `condition()`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
@@ -130,9 +134,37 @@ def serve_command(*arguments, env=None, **popen):
         assert "Traceback" not in read_log(), read_log()
 
 
+def workers_of(server):
+    children = psutil.Process(server.process.pid).children()
+    return [each for each in children if each.status() != psutil.STATUS_ZOMBIE and "spawn_main" in str(each.cmdline())]
+
+
+def with_one_worker(server, worker, action):
+    """Return `action()`, run while the server's other worker is suspended."""
+    (other,) = set(workers_of(server)) - {worker}
+    other.suspend()
+    try:
+        eventually(lambda: other.status() == psutil.STATUS_STOPPED)  # or it could still take a connection
+        return action()
+    finally:
+        other.resume()
+
+
 @contextlib.contextmanager
-def webhook_receiver(failures=0):
-    """Its `posts` queue gets (headers, body), after it has answered 500 to the first `failures`."""
+def redis_server(path):
+    """A Redis that saves its keys when it stops, so that the next one at `path` has them."""
+    arguments = ["redis-server", "--port", "0", "--unixsocket", path, "--save", "3600 1", "--dir", path.parent]
+    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL) as process:
+        try:
+            eventually(path.exists)
+            yield f"unix://{path}"
+        finally:
+            process.terminate()
+
+
+@contextlib.contextmanager
+def webhook_receiver(failures=0, tls=None):
+    """Yield a server whose `posts` queue gets (headers, body), after it has answered 500 to the first `failures`."""
     statuses = [500] * failures
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -150,7 +182,12 @@ def webhook_receiver(failures=0):
         request_queue_size = 64
 
     with Receiver(("127.0.0.1", 0), Handler) as receiver:
-        receiver.posts, receiver.url = queue.Queue(), f"http://127.0.0.1:{receiver.server_port}/"
+        if tls:
+            receiver.socket = tls.wrap_socket(receiver.socket, server_side=True)
+        receiver.posts, receiver.url = (
+            queue.Queue(),
+            f"{'https' if tls else 'http'}://127.0.0.1:{receiver.server_port}/",
+        )
         threading.Thread(target=receiver.serve_forever, args=(0.05,), daemon=True).start()
         yield receiver
         receiver.shutdown()
@@ -199,10 +236,10 @@ def twilio_messages(call_id, mulaw, **custom):
     yield {"event": "stop", "stop": {"callSid": call_id}, "streamSid": "MZ1"}
 
 
-def exotel_messages(call_id, data, rate):
+def exotel_messages(call_id, data, rate, /, **custom):
     yield {"event": "connected"}
     media_format = {"encoding": "base64", "sample_rate": str(rate), "bit_rate": "128kbps"}
-    start = {"stream_sid": "s1", "call_sid": call_id, "custom_parameters": {}, "media_format": media_format}
+    start = {"stream_sid": "s1", "call_sid": call_id, "custom_parameters": custom, "media_format": media_format}
     yield {"event": "start", "sequence_number": 1, "stream_sid": "s1", "start": start}
     for number, frame in enumerate(frames(data, rate // 5), 1):
         media = {"chunk": number, "timestamp": str(100 * number), "payload": _base64(frame)}
@@ -211,7 +248,7 @@ def exotel_messages(call_id, data, rate):
 
 
 def telnyx_messages(call_id, data, codec, rate=8000):
-    """Every ten frames come backwards."""
+    """Yield a Telnyx call in which each ten frames come backwards."""
     yield {"event": "connected", "version": "1.0.0"}
     start = {"call_control_id": call_id, "media_format": {"encoding": codec, "sample_rate": rate, "channels": 1}}
     yield {"event": "start", "sequence_number": "1", "start": start, "stream_id": "32DE"}

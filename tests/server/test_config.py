@@ -46,6 +46,13 @@ def test_workers_share_the_cores():
     ]
 
 
+def test_the_default_workers_keep_to_a_containers_limits(monkeypatch):
+    monkeypatch.setattr("ulimi.server.config.core_count", lambda: 16)
+    monkeypatch.setattr("ulimi.server.config.default_jobs", lambda: 2)
+    config = ServerConfig(workers=None)
+    assert (config.processes, config.cores_per_process) == (2, 8)
+
+
 def test_reading_the_defaults_loads_nothing_heavy():
     code = "import sys, ulimi.cli.serve; print(*{'numpy', 'pydantic', 'fastapi'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""

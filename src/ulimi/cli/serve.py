@@ -1,6 +1,7 @@
 """The `serve` command."""
 
 import copy
+import os
 from collections.abc import Callable
 from typing import Annotated, get_args
 
@@ -20,7 +21,9 @@ def _with_environment_variables(command: Callable[..., None]) -> Callable[..., N
     for name, annotation in command.__annotations__.items():
         if name != "return":
             kind, option = map(copy.copy, get_args(annotation))
-            option.envvar = [f"ULIMI_{name.upper()}", *filter(None, [option.envvar])]
+            variables = filter(None, [f"ULIMI_{name.upper()}", option.envvar])
+            # For a Service named ulimi, Kubernetes sets ULIMI_PORT to an address such as tcp://10.0.0.7:8000.
+            option.envvar = [each for each in variables if not os.environ.get(each, "").startswith("tcp://")]
             command.__annotations__[name] = Annotated[kind, option]
     return command
 
@@ -29,10 +32,10 @@ def _with_environment_variables(command: Callable[..., None]) -> Callable[..., N
 def serve(
     model: options.ModelFile = None,
     host: Annotated[str, Option(help="Any address but loopback needs a token.")] = ServerConfig.host,
-    port: Annotated[int, Option(metavar="PORT", help="For HTTP and WebSockets.")] = ServerConfig.port,
+    port: Annotated[int, Option(metavar="PORT", help="The port for HTTP and WebSockets.")] = ServerConfig.port,
     token: Annotated[str | None, Option(help="Clients send it as a bearer token, or as a password.")] = None,
     allow_host: Annotated[list[str] | None, Option(metavar="NAME", help="A name that a proxy serves this by.")] = None,
-    audiosocket: Annotated[int | None, Option(metavar="PORT", help="For Asterisk.")] = None,
+    audiosocket: Annotated[int | None, Option(metavar="PORT", help="The port for Asterisk.")] = None,
     allow_peer: Annotated[list[str] | None, Option(metavar="CIDR", help="Who may connect to AudioSocket.")] = None,
     twilio_url: Annotated[str | None, Option(metavar="URL", help="The wss:// address that Twilio is given.")] = None,
     twilio_token: Annotated[str | None, Option(envvar="TWILIO_AUTH_TOKEN", help="Checks Twilio's signature.")] = None,
@@ -51,10 +54,10 @@ def serve(
     max_silence: options.MaxSilence = StoppingRule.max_silence,
     deadline: options.Deadline = StoppingRule.deadline,
     max_streams: Annotated[
-        int | None, Option(metavar="N", help=f"Open calls.  [default: {CALLS_PER_CORE} for each core]")
+        int | None, Option(metavar="N", help=f"The most open calls.  [default: {CALLS_PER_CORE} for each core]")
     ] = None,
-    max_upload_mb: Annotated[float, Option(help="Of one upload.")] = ServerConfig.max_upload_mb,
-    max_audio_seconds: Annotated[float, Option(help="Of one upload or one call.")] = ServerConfig.max_audio_seconds,
+    max_upload_mb: Annotated[float, Option(help="The largest upload.")] = ServerConfig.max_upload_mb,
+    max_audio_seconds: Annotated[float, Option(help="The longest upload or call.")] = ServerConfig.max_audio_seconds,
     idle_seconds: Annotated[
         float, Option(help="A client that sends nothing for this long is dropped.")
     ] = ServerConfig.idle_seconds,
@@ -62,7 +65,7 @@ def serve(
         float, Option(help="After SIGTERM, open calls have this long before they get their verdicts so far.")
     ] = ServerConfig.drain_seconds,
     log_format: Annotated[
-        LogFormat, Option(case_sensitive=False, help="Of the line for each call and request.")
+        LogFormat, Option(case_sensitive=False, help="How each call and request is logged.")
     ] = ServerConfig.log_format,
     workers: Annotated[
         int | None, Option(metavar="N", help=f"Processes.  [default: one for every {CORES_PER_WORKER} cores]")

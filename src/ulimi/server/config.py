@@ -10,23 +10,29 @@ from typing import Any, Literal, Self, get_args
 from ulimi.common.errors import UsageError
 from ulimi.inference.options import RecognitionOptions
 from ulimi.inference.stopping import StoppingRule
+from ulimi.runtime.cores import core_count, default_jobs
 
 LogFormat = Literal["text", "json"]
 CALLS_PER_CORE = 64
 UPLOADS_PER_CORE = 4
 CORES_PER_WORKER = 4
-"""The command's default. A process's threads share one interpreter lock, and each process holds its own encoders."""
+"""This weighs the interpreter lock, which a process's threads share, against each process's copy of the encoders."""
 REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
 _MAX_PORT = 65535
 _POSITIVE = ("max_streams", "max_upload_mb", "max_audio_seconds", "idle_seconds", "drain_seconds", "jobs", "workers")
 
 
 def ip_address_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    """None for any name but localhost."""
+    """Return the address that `host` spells, or None for any name but localhost."""
     try:
         return ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)
     except ValueError:
         return None
+
+
+def is_loopback(host: str) -> bool:
+    address = ip_address_of(host)
+    return address is not None and address.is_loopback
 
 
 def _split_at_commas(values: str | Iterable[object]) -> list[str]:
@@ -36,7 +42,7 @@ def _split_at_commas(values: str | Iterable[object]) -> list[str]:
 
 @dataclass(frozen=True, kw_only=True)
 class ServerConfig:
-    """`ulimi serve --help` describes each field."""
+    """The server's settings, each of which `ulimi serve --help` describes."""
 
     host: str = "127.0.0.1"
     port: int = 8000
@@ -58,11 +64,11 @@ class ServerConfig:
     log_format: LogFormat = "text"
     jobs: int | None = None
     workers: int | None = 1
-    """None is one for every `CORES_PER_WORKER` cores."""
+    """None is one for every `CORES_PER_WORKER` cores, or fewer under a container's limit on memory."""
 
     @classmethod
     def from_options(cls, **options: Any) -> Self:
-        """From flat keywords, among which are the fields of `RecognitionOptions` and `StoppingRule`."""
+        """Build it from flat keywords, among which are the fields of `RecognitionOptions` and `StoppingRule`."""
 
         def take(kind: Any) -> dict[str, Any]:
             return {each.name: options.pop(each.name) for each in fields(kind) if each.name in options}
@@ -79,8 +85,7 @@ class ServerConfig:
 
     @property
     def loopback(self) -> bool:
-        address = ip_address_of(self.host)
-        return address is not None and address.is_loopback
+        return is_loopback(self.host)
 
     @property
     def host_names(self) -> list[str]:
@@ -92,13 +97,11 @@ class ServerConfig:
 
     @property
     def cores(self) -> int:
-        from ulimi.runtime.executor import core_count  # slow to import, and `ulimi --help` reads this module
-
         return self.jobs or core_count()
 
     @property
     def processes(self) -> int:
-        return self.workers or math.ceil(self.cores / CORES_PER_WORKER)
+        return self.workers or min(math.ceil(self.cores / CORES_PER_WORKER), self.jobs or default_jobs())
 
     @property
     def cores_per_process(self) -> int:

@@ -28,12 +28,12 @@ _REQUEST_ID = "x-request-id"
 
 
 def log_event(event: str, level: int = logging.INFO, **fields: Any) -> None:
-    """Fields that are None are left out."""
+    """Log one line, without the fields that are None."""
     logger.log(level, event, extra={"fields": {name: value for name, value in fields.items() if value is not None}})
 
 
 def verdict_fields(body: dict[str, Any]) -> dict[str, Any]:
-    """The part of a result's JSON that is worth logging."""
+    """Return the part of a result's JSON that is worth logging."""
     return {name: body.get(name) for name in ("status", "language", "probability", "speech_seconds", "call_seconds")}
 
 
@@ -54,7 +54,7 @@ class _LineFormatter(logging.Formatter):
 
     @staticmethod
     def _quoted(value: object) -> str:
-        """A client's text must not start a line or a field of its own."""
+        """Quote any value but a plain one, so that a client's text cannot start a line or a field of its own."""
         return str(value) if _PLAIN_VALUE.fullmatch(str(value)) else json.dumps(value)
 
 

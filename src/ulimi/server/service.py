@@ -3,10 +3,9 @@
 import asyncio
 import contextlib
 import json
-import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, get_args
 
@@ -17,9 +16,9 @@ from ulimi.model.model import Model
 from ulimi.server.api.errors import UnavailableError
 from ulimi.server.calls.detection import DetectionBatcher
 from ulimi.server.calls.store import open_store
+from ulimi.server.calls.verdicts import RENEW_SECONDS, Verdicts
 from ulimi.server.calls.webhook import Webhook
 from ulimi.server.config import CALLS_PER_CORE, ServerConfig
-from ulimi.server.logs import log_event
 from ulimi.server.metrics import Metrics
 from ulimi.server.process.connections import IdleConnections, raise_descriptor_limit
 from ulimi.server.process.state import EXIT_SECONDS, SharedState
@@ -34,13 +33,19 @@ BUSY_SECONDS = 1.0
 _CLOSING_SECONDS = 1.5  # of `EXIT_SECONDS`, left for the log and the interpreter
 
 
+async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
+    while True:
+        await chore()
+        await asyncio.sleep(seconds)
+
+
 class Service:
     """The model, the threads that run it for calls, the verdict store and the webhook. `worker` counts from 0."""
 
     def __init__(self, model: Model, config: ServerConfig, state: SharedState, worker: int = 0) -> None:
         self.model, self.config, self.state = model, config, state
         self.metrics = Metrics(state)
-        self.store = open_store(config.store)
+        self.verdicts = Verdicts(open_store(config.store), self.metrics)
         self.idle = IdleConnections(config.idle_seconds, raise_descriptor_limit())
         self.effort: Effort = config.recognition.effort or model.effort
         self._webhook = Webhook(config.webhook, config.token, self.metrics) if config.webhook else None
@@ -50,10 +55,11 @@ class Service:
         self._warm = False
         self._last_late = -math.inf
         self._batcher = DetectionBatcher()
+        self._chores: list[asyncio.Task[None]] = []
 
     @property
     def efforts(self) -> tuple[Effort, ...]:
-        """Those that a request may ask for: the server's own, and lighter ones."""
+        """The efforts that a request may ask for, which are the server's own and the lighter ones."""
         lightest_first = get_args(Effort)
         return lightest_first[: lightest_first.index(self.effort) + 1]
 
@@ -63,6 +69,12 @@ class Service:
             self.model.warm_up(effort)
         code_of("English")  # loads the table of language names
         self._warm = True
+
+    async def start(self) -> None:
+        """Begin the work that no request asks for. A store that is down stops a new server, but not a new worker."""
+        if not self.state.started:
+            await self.verdicts.check_writable()
+        self._chores.append(asyncio.create_task(_repeat(self.verdicts.renew, RENEW_SECONDS)))
 
     def check_ready(self, *, despite_drain: bool = False) -> None:
         if self.state.draining and not despite_drain:
@@ -107,23 +119,21 @@ class Service:
 
     async def publish(self, protocol: str, verdict: dict[str, Any], keep_seconds: float) -> None:
         """Store a call's new verdict, and post it if it is final. A store that is down does not end the call."""
-        body = json.dumps(verdict)
-        try:
-            await self.store.save(verdict["id"], body, keep_seconds)
-        except UnavailableError as error:
-            self.metrics.failures.labels("store").inc()
-            log_event("verdict_not_stored", logging.WARNING, id=verdict["id"], cause=str(error))
+        await self.verdicts.save(verdict, keep_seconds)
         if verdict["final"]:
             self.state.note_final_verdict()
             self.metrics.results.labels(protocol, verdict["status"]).inc()
             if self._webhook:
-                self._webhook.post(verdict["id"], body)
+                self._webhook.post(verdict["id"], json.dumps(verdict))
 
     async def close(self) -> None:
         self.idle.close_all()
         if self._webhook:
             await self._webhook.close(self.state.seconds_to_deadline + EXIT_SECONDS - _CLOSING_SECONDS)
-        await self.store.close()
+        for chore in self._chores:
+            chore.cancel()
+        await asyncio.gather(*self._chores, return_exceptions=True)
+        await self.verdicts.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     def _count_calls(self, change: int) -> None:

@@ -1,8 +1,9 @@
-import dataclasses
 import html
+import json
 
 import pytest
 from conftest import TEST, pcm
+from pydantic import TypeAdapter
 from server_helpers import FILE, SWAHILI, new_id, roughly, serving
 
 from ulimi.inference import results
@@ -81,22 +82,27 @@ def test_a_wrong_parameter_is_named(server, query):
 
 
 def test_the_schemas_describe_what_is_sent(server):
-    def names(kind):
-        return {each.name for each in dataclasses.fields(kind)}
-
-    assert schemas.Result.model_fields.keys() == names(results.Result)
-    assert schemas.Segment.model_fields.keys() == names(results.Segment)
-    verdict = server.call(f"/v1/stream?id={new_id()}", [pcm(SWAHILI), "end"])[-1]
-    assert schemas.Verdict.model_validate(verdict).model_dump(exclude_unset=True) == verdict
-    schemas.Result.model_validate(identify(server))
+    described = server.get("/openapi.json").json()["components"]["schemas"]
+    for kind, body in [
+        (results.Result, identify(server)),
+        (results.Segment, server.post("/v1/segment", files=FILE).json()[0]),
+        (schemas.Verdict, server.call(f"/v1/stream?id={new_id()}", [pcm(SWAHILI), "end"])[-1]),
+    ]:
+        schema = described[kind.__name__]
+        assert set(schema["required"]) == body.keys() <= schema["properties"].keys()
+        TypeAdapter(kind).validate_json(json.dumps(body), strict=True)
 
 
 def test_the_reference_has_every_parameter_field_error_and_protocol(server):
     page = html.unescape(server.get("/docs").text)
-    for kind in (UploadParameters, CallParameters, schemas.Result, schemas.Verdict, schemas.Segment):
+    for kind in (UploadParameters, CallParameters):
         for name, field in kind.model_fields.items():
             assert f"<code>{name}</code>" in page
             assert field.description in page
+    for kind in ("Result", "Verdict", "Segment"):
+        for name, field in server.get("/openapi.json").json()["components"]["schemas"][kind]["properties"].items():
+            assert f"<code>{name}</code>" in page
+            assert field["description"] in page
     assert all(text in page for text in [*schemas.ERRORS.values(), *DIALECTS, "/readyz"])
     parameters = server.get("/openapi.json").json()["paths"]["/v1/identify"]["post"]["parameters"]
     assert {each["name"] for each in parameters} == UploadParameters.model_fields.keys()

@@ -2,9 +2,11 @@ import io
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import av
 import numpy as np
+import pytest
 import soundfile
 from conftest import TEST, pcm, speech
 from server_helpers import FILE, SWAHILI, eventually, serving
@@ -97,3 +99,11 @@ def test_listen_limits_what_is_heard(server):
     assert sampled["speech_seconds"] <= 3 < sampled["total_speech_seconds"] == ask("all").json()["speech_seconds"]
     for wrong in ("0", "much", "nan"):
         assert (ask(wrong).status_code, "listen" in ask(wrong).json()["message"]) == (400, True)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_temporary_folder_is_explained(server, monkeypatch):
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda **_: Path("/dev/full").open("w+b"))  # noqa: SIM115
+    response = server.post("/v1/identify", files={"file": bytes(1_100_000)})
+    assert response.status_code == 503
+    assert "temporary folder cannot hold the upload: No space left" in response.json()["message"]

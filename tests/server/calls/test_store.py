@@ -1,36 +1,13 @@
 import asyncio
 import contextlib
-import shutil
 import stat
-import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 from conftest import pcm, run
-from server_helpers import SWAHILI, eventually, replies, serving
+from server_helpers import SWAHILI, eventually, needs_redis, redis_server, replies, serving
 
 import ulimi
-from ulimi.server.calls.store import open_store
-
-needs_redis = pytest.mark.skipif(not shutil.which("redis-server"), reason="needs redis-server")
-
-
-@pytest.fixture
-def redis_socket():
-    with tempfile.TemporaryDirectory() as folder:  # pytest's own paths can be too long for a socket
-        yield Path(folder, "redis.sock")
-
-
-@contextlib.contextmanager
-def redis_server(path):
-    arguments = ["redis-server", "--port", "0", "--unixsocket", path, "--save", "", "--dir", path.parent]
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL) as process:
-        try:
-            eventually(path.exists)
-            yield f"unix://{path}"
-        finally:
-            process.terminate()
+from ulimi.server.calls.store import Entry, open_store
 
 
 @pytest.fixture(params=["file", pytest.param("redis", marks=needs_redis)])
@@ -45,13 +22,13 @@ def location(request, tmp_path, redis_socket):
 def test_an_id_is_claimed_once_until_it_expires(location):
     async def check():
         first, second = open_store(location), open_store(location)
-        assert sum(await asyncio.gather(*(store.claim("a", "1", 60) for store in [first, second] * 5))) == 1
-        await first.save("a", "2", 60)
+        assert sum(await asyncio.gather(*(store.add(Entry("a", "1", 60)) for store in [first, second] * 5))) == 1
+        await first.save([Entry("a", "2", 60)])
         assert (await second.load("a"), await second.load("b")) == ("2", None)
-        await first.save("a", "3", 0.01)
+        await first.save([Entry("a", "3", 0.01)])
         await asyncio.sleep(0.05)
         assert await second.load("a") is None
-        assert await second.claim("a", "4", 60)
+        assert await second.add(Entry("a", "4", 60))
         await asyncio.gather(first.close(), second.close())
 
     asyncio.run(check())
@@ -61,12 +38,12 @@ def test_a_local_store_keeps_only_the_latest_calls(monkeypatch):
     async def check():
         store = open_store(None)
         for call_id in "abcde":
-            await store.claim(call_id, "first", 60)
-            await store.save(call_id, "last", 60)
+            await store.add(Entry(call_id, "first", 60))
+            await store.save([Entry(call_id, "last", 60)])
         assert [await store.load(call_id) for call_id in "abcde"] == [None, None, "last", "last", "last"]
         await store.close()
 
-    monkeypatch.setattr("ulimi.server.calls.store.MAX_LOCAL_VERDICTS", 3)
+    monkeypatch.setattr("ulimi.server.calls.store.MAX_LOCAL_KEYS", 3)
     asyncio.run(check())
 
 
@@ -98,7 +75,8 @@ def test_a_call_outlives_redis_and_the_server_recovers(model, redis_socket):
             eventually(lambda: "id" in server.verdict("open"))
         stream.send(pcm(SWAHILI))
         assert replies(stream)[-1]["language"] == "sw"
-        assert [server.get(path).status_code for path in ("/healthz", "/readyz", "/v1/calls/open")] == [200, 503, 503]
+        assert [server.get(path).status_code for path in ("/healthz", "/readyz", "/v1/calls/other")] == [200, 503, 503]
+        assert server.verdict("open")["final"]
         assert "store" in server.call("/v1/stream", [])[-1]["message"]
         with redis_server(redis_socket):
             assert server.get("/readyz").status_code == 200

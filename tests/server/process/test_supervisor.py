@@ -1,9 +1,9 @@
 """The whole command, in processes of its own."""
 
 import json
+import os
 import socket
 
-import psutil
 from conftest import pcm, run
 from server_helpers import (
     FILE,
@@ -14,6 +14,8 @@ from server_helpers import (
     serve_command,
     wait_for_hang_up,
     webhook_receiver,
+    with_one_worker,
+    workers_of,
 )
 
 from ulimi.server.process.supervisor import _listen
@@ -57,33 +59,22 @@ def test_sigterm_under_live_calls_loses_no_verdict_and_logs_each(model_file):
 def test_two_workers_share_an_address_and_outlive_each_other(model_file):
     with serve_command("-m", model_file, "--workers", 2, "--languages", "sw", "--languages", "en") as server:
 
-        def workers():
-            children = psutil.Process(server.process.pid).children()
-            return [each for each in children if "spawn_main" in " ".join(each.cmdline())]
-
-        def alone(worker, action):
-            (other,) = set(workers()) - {worker}
-            other.suspend()
-            try:
-                eventually(lambda: other.status() == psutil.STATUS_STOPPED)  # or it could still take a connection
-                return action()
-            finally:
-                other.resume()
-
         def call():
             return server.call("/v1/stream", [pcm(SWAHILI), "end"])[-1]
 
-        verdicts = [alone(worker, call) for worker in workers()]
+        verdicts = [with_one_worker(server, worker, call) for worker in workers_of(server)]
         assert [list(each["probabilities"]) for each in verdicts] == [["sw", "en"]] * 2
-        for worker in workers():
-            assert alone(worker, lambda: [server.verdict(each["id"]) for each in verdicts]) == verdicts
+        for worker in workers_of(server):
+            assert (
+                with_one_worker(server, worker, lambda: [server.verdict(each["id"]) for each in verdicts]) == verdicts
+            )
         assert 'ulimi_results_total{source="websocket",status="ok"} 2.0' in server.get("/metrics").text
 
-        survivor, killed = workers()
+        survivor, killed = workers_of(server)
         killed.kill()
         eventually(lambda: "worker_died" in server.log())
-        (replacement,) = eventually(lambda: set(workers()) - {survivor, killed})
-        assert alone(replacement, lambda: server.verdict(verdicts[1]["id"])) == verdicts[1]
+        (replacement,) = eventually(lambda: set(workers_of(server)) - {survivor, killed})
+        assert with_one_worker(server, replacement, lambda: server.verdict(verdicts[1]["id"])) == verdicts[1]
 
         server.post("/v1/identify", files=FILE, headers={"X-Request-ID": "trace-1"})
         server.get("/v1/calls/a%0Aforged line?secret=hunter2")
@@ -113,3 +104,9 @@ def test_responses_are_not_held_back_to_fill_a_packet():
         listener.accept()[0] as accepted,
     ):
         assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
+def test_the_port_that_kubernetes_sets_for_a_service_is_not_taken_for_the_option(model_file):
+    env = os.environ | {"ULIMI_PORT": "tcp://127.0.0.1:8000", "ULIMI_HOST": "0.0.0.0"}
+    assert "Set a token" in run("serve", "-m", model_file, env=env, status=2).stderr  # the options were read
+    assert "no port 70000" in run("serve", "-m", model_file, env=env | {"ULIMI_PORT": "70000"}, status=2).stderr

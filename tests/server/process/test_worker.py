@@ -1,6 +1,9 @@
+import asyncio
 import socket
+import sys
 import threading
 import uuid
+from unittest import mock
 
 import pytest
 from conftest import pcm
@@ -61,3 +64,11 @@ def test_calls_past_the_limit_are_refused_at_once(model):
             server.socket("/v1/stream")
         wait_for_hang_up(server.dial(new_id()))
         assert "ulimi_open_streams 1.0" in server.get("/metrics").text
+
+
+def test_uvloop_is_not_used_where_it_is_installed(model, monkeypatch):
+    """Its transports raise at a write after a reset, where asyncio's ignore it."""
+    monkeypatch.setitem(sys.modules, "uvloop", uvloop := mock.Mock())
+    uvloop.new_event_loop.side_effect = asyncio.new_event_loop
+    with serving(model):
+        assert not uvloop.mock_calls

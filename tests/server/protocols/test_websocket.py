@@ -20,6 +20,7 @@ from server_helpers import (
     twilio_messages,
 )
 
+from ulimi.common.errors import UsageError
 from ulimi.server.api.errors import ProtocolError
 from ulimi.server.api.parameters import CallParameters
 from ulimi.server.protocols import DIALECTS
@@ -71,6 +72,29 @@ def test_media_streams(server, path, messages, audio):
 
 
 @pytest.mark.parametrize(
+    ("path", "messages", "audio"),
+    [
+        ("twilio", lambda name, **custom: twilio_messages(name, MULAW, **custom), ("mulaw", MULAW)),
+        ("exotel", lambda name, **custom: exotel_messages(name, pcm(NARROW), 8000, **custom), ("s16le", pcm(NARROW))),
+    ],
+)
+def test_parameters_in_the_start_message_count(server, path, messages, audio):
+    call_id, (encoding, data) = new_id(), audio
+    server.call(f"/v1/{path}?languages=en&target=1", messages(call_id, languages="sw,fr", max_speech="2", account="7"))
+    expected = server.call(f"/v1/stream?target=1&languages=sw,fr&max_speech=2&encoding={encoding}", [data, "end"])[-1]
+    assert expected["probabilities"].keys() == {"sw", "fr"}
+    assert server.verdict(call_id) == expected | {"id": call_id}
+
+
+@pytest.mark.parametrize(("query", "custom"), [("rate=16000", {}), ("sample-rate=16000", {}), ("", {"rate": "16000"})])
+def test_exotels_rate_can_come_from_its_address(server, query, custom):
+    messages = list(exotel_messages(call_id := new_id(), pcm(WIDE), 16000, **custom))
+    del messages[1]["start"]["media_format"]
+    server.call(f"/v1/exotel?target=1&{query}", messages)
+    assert server.verdict(call_id) == streamed(server, call_id, pcm(WIDE), 16000, "s16le")
+
+
+@pytest.mark.parametrize(
     ("query", "metadata"),
     [("id={}&rate=16000", None), ("id={}&rate=16000", "any text"), ("", '{"uuid": "{}", "sampleRate": 16000}')],
 )
@@ -92,7 +116,9 @@ def test_mod_audio_fork(server, subprotocol, mix, data):
     call_id = new_id()
     with server.socket("/v1/jambonz?target=1", subprotocols=[subprotocol], origin=str(server.base_url)) as stream:
         assert stream.subprotocol == subprotocol
-        stream.send(json.dumps({"sampleRate": 16000, "mixType": mix, "callSid": call_id, "direction": "inbound"}))
+        stream.send(
+            json.dumps({"sampleRate": 16000, "mixType": mix, "callSid": call_id, "id": "the-apps", "uuid": "own"})
+        )
         stream.send(json.dumps({"event": "dtmf", "dtmf": "2", "duration": 1600}))
         for frame in frames(data, 1278):
             stream.send(frame)
@@ -115,6 +141,7 @@ def test_a_wrong_parameter_is_named(server, query):
     ("path", "message", "reason"),
     [
         ("twilio", {"event": "start", "start": 7}, "twilio protocol"),
+        ("twilio", list(twilio_messages("a", b"", target="2"))[1], "the parameter target"),
         ("telnyx", list(telnyx_messages("a", b"", "OPUS"))[1], "stream_codec"),
         ("exotel", list(exotel_messages("a", b"", 5))[1], "rate"),
     ],
@@ -142,7 +169,7 @@ def test_any_message_is_read_or_refused(path, data):
     messages = list(dialect.example)
     changed = data.draw(st.integers(0, len(messages) - 1))
     messages[changed] = data.draw(with_one_value_changed(messages[changed]))
-    with contextlib.suppress(ProtocolError):
+    with contextlib.suppress(ProtocolError, UsageError):
         events = [*dialect.on_open(), *(event for each in messages for event in dialect.on_message(json.dumps(each)))]
         starts = [event for event in events if isinstance(event, Start)]
         assert all(isinstance(event, Start | bytes | Stop) for event in events)

@@ -1,7 +1,6 @@
 """The routes. Their docstrings are the text of /docs."""
 
 import functools
-import json
 from dataclasses import asdict
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from ulimi.inference.timeline import segment
 from ulimi.server.api import schemas
 from ulimi.server.api.errors import error_response, status_of
 from ulimi.server.api.guard import Guard
-from ulimi.server.api.parameters import CandidateParameters, UploadParameters
+from ulimi.server.api.parameters import CandidateParameters, LookupParameters, UploadParameters
 from ulimi.server.api.reference import operation, render_reference
 from ulimi.server.api.uploads import Uploads
 from ulimi.server.calls.call import canonical_id
@@ -73,15 +72,14 @@ def _identify(recognizer: Recognizer, upload: Upload, max_seconds: float, asked:
 
 
 def _segment(recognizer: Recognizer, upload: Upload, max_seconds: float, asked: UploadParameters) -> list[Segment]:
-    return segment(
-        recognizer, upload, None, max_seconds, asked.track, jobs=1
-    )  # on the upload's own thread, below calls
+    # One job keeps the work on the upload's own thread, which yields to calls.
+    return segment(recognizer, upload, None, max_seconds, asked.track, jobs=1)
 
 
 def _upload_routes(service: Service, uploads: Uploads) -> APIRouter:
     router = APIRouter()
 
-    @router.post("/v1/identify", **operation(schemas.Result, UploadParameters, _UPLOAD_ERRORS))
+    @router.post("/v1/identify", **operation(Result, UploadParameters, _UPLOAD_ERRORS))
     async def identify(request: Request) -> Response:
         """The language of a recording. With several talkers or tracks, it is the one with the most speech."""
         results, parameters, _ = await uploads.analyse(request, _identify)
@@ -90,7 +88,7 @@ def _upload_routes(service: Service, uploads: Uploads) -> APIRouter:
         request.state.log.update(verdict_fields(body))
         return JSONResponse(body)
 
-    @router.post("/v1/segment", **operation(list[schemas.Segment], UploadParameters, _UPLOAD_ERRORS))
+    @router.post("/v1/segment", **operation(list[Segment], UploadParameters, _UPLOAD_ERRORS))
     async def timeline(request: Request) -> Response:
         """Which language is spoken when, on each channel."""
         segments, parameters, name = await uploads.analyse(request, _segment)
@@ -106,14 +104,17 @@ def _upload_routes(service: Service, uploads: Uploads) -> APIRouter:
 def _lookup_routes(service: Service) -> APIRouter:
     router = APIRouter()
 
-    @router.get("/v1/calls/{id}", **operation(schemas.Verdict, errors=(401, 404, 503)))
+    @router.get("/v1/calls/{id}", **operation(schemas.Verdict, LookupParameters, (400, 401, 404, 503)))
     async def call(id: str, request: Request) -> Response:
         """A live call's verdict so far, whichever protocol or process took the call."""
-        body = await service.store.load(canonical_id(id))
-        if body is None:
-            raise HTTPException(404, "no call has that id. Verdicts are kept for an hour")
-        request.state.log.update(verdict_fields(json.loads(body)))
-        return Response(body, media_type="application/json")
+        parameters = LookupParameters.parse(request.query_params.multi_items(), ignore_unknown=True)
+        verdict = await service.verdicts.load(canonical_id(id))
+        if verdict is None:
+            raise HTTPException(404, "no call with that id has a verdict. Verdicts are kept for an hour")
+        if parameters.final and not verdict["final"]:
+            raise HTTPException(404, "that call has no final verdict yet. Ask again once its stream has closed")
+        request.state.log.update(verdict_fields(verdict))
+        return JSONResponse(verdict)
 
     @router.get("/v1/languages", **operation(list[schemas.Language], CandidateParameters, (400, 401)))
     def languages(request: Request) -> Response:
@@ -121,7 +122,7 @@ def _lookup_routes(service: Service) -> APIRouter:
         parameters = CandidateParameters.parse(request.query_params.multi_items(), ignore_unknown=True)
         recognizer = service.model.recognizer(**parameters.recognition_options(service))
         pairs = zip(recognizer.labels, recognizer.names, strict=True)
-        return JSONResponse([{"language": label, "name": name} for label, name in pairs])
+        return JSONResponse([asdict(schemas.Language(label, name)) for label, name in pairs])
 
     return router
 
@@ -132,17 +133,17 @@ def _operator_routes(service: Service) -> APIRouter:
     @router.get("/healthz", **operation(schemas.Health))
     async def health() -> Response:
         """200 while the process is up. It needs no token, and takes any Host."""
-        return JSONResponse({"status": "ok"})
+        return JSONResponse(asdict(schemas.Health()))
 
     @router.get("/readyz", **operation(schemas.Health, errors=(503,)))
     async def readiness() -> Response:
-        """200 once the model can answer; 503 while starting, draining or cut off from the store. It needs no token."""
+        """200 once the model can answer; 503 while starting, draining or unable to store. It needs no token."""
         service.check_ready()
         try:
-            await service.store.load("")
+            await service.verdicts.check_writable()
         except UlimiError:  # the cause names the store's address, and this route is public
-            raise HTTPException(503, "the verdict store does not answer. Check --store") from None
-        return JSONResponse({"status": "ok"})
+            raise HTTPException(503, "the verdict store takes no writes. Check --store") from None
+        return JSONResponse(asdict(schemas.Health()))
 
     @router.get("/metrics", response_class=PlainTextResponse, **operation(None, errors=(401,)))
     def metrics() -> Response:

@@ -1,8 +1,11 @@
 """How an error reaches a client: an HTTP status and one shape of JSON."""
 
+from dataclasses import asdict
+
 from starlette.responses import JSONResponse
 
 from ulimi.common.errors import AudioError, TooLongError, UlimiError, UsageError
+from ulimi.server.api.schemas import Error
 
 RETRY_AFTER_SECONDS = 1
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(RETRY_AFTER_SECONDS)}}
@@ -24,7 +27,7 @@ def status_of(error: Exception) -> int:
 
 
 def error_body(message: str) -> dict[str, str]:
-    return {"status": "error", "message": message}
+    return asdict(Error(message=message))
 
 
 def error_response(status: int, message: str) -> JSONResponse:

@@ -21,7 +21,7 @@ _SUBPROTOCOL_PREFIX = "token."
 
 
 class Guard:
-    """ASGI middleware. It also drops a slash from the end of the API's paths, since a WebSocket follows no redirect."""
+    """ASGI middleware that refuses requests. It also drops a path's last slash, as a WebSocket follows no redirect."""
 
     def __init__(self, app: ASGIApp, config: ServerConfig) -> None:
         self._app, self._config = app, config
@@ -57,7 +57,7 @@ class Guard:
         return None
 
     def _is_own_host(self, host: str) -> bool:
-        """Against DNS rebinding: another site's name that resolves to this machine must not pass."""
+        """Whether this server goes by `host`. Another site's name that resolves here, by DNS rebinding, does not."""
         try:
             name = urlsplit(f"//{host}").hostname or ""
         except ValueError:
@@ -71,7 +71,7 @@ class Guard:
 
 
 def _offered_tokens(request: HTTPConnection) -> Iterator[bytes]:
-    """From every place where some client can put one. Not from the address, which ends up in proxies' logs."""
+    """Yield the token from each place where a client can put one. The address is none, since proxies log it."""
     scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         yield credentials.encode("latin-1")

@@ -1,7 +1,7 @@
 """The parameters that a request or a call can give. Each one that is left out is the server's own option."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from typing import Annotated, Any, Literal, Self, cast
 
@@ -20,6 +20,7 @@ from ulimi.inference.stopping import StoppingRule
 from ulimi.server.service import Service
 
 _REPEATABLE = ("languages", "prior")
+_OTHER_NAMES = {"sample-rate": "rate"}  # Exotel's
 
 
 def _parameter(description: str, example: object, **limits: Any) -> Any:
@@ -31,9 +32,10 @@ class Parameters(BaseModel):
 
     @classmethod
     def parse(cls, items: Iterable[tuple[str, str]], *, ignore_unknown: bool = False) -> Self:
-        """From the pairs of a query string or a form. An empty value counts as none. Errors name the parameter."""
+        """Read the pairs of a query string or a form. An empty value counts as none. Errors name the parameter."""
         values: dict[str, Any] = {}
-        for name, value in items:
+        for given_name, value in items:
+            name = _OTHER_NAMES.get(given_name, given_name)
             if name not in cls.model_fields:
                 if ignore_unknown:
                     continue
@@ -51,8 +53,12 @@ class Parameters(BaseModel):
             raise UsageError(f"the parameter {name} is {values[name]!r:.40}. {reasons}") from None
 
     def _given(self, options: Any) -> dict[str, Any]:
-        """The parameters that were given and are fields of the dataclass `options`."""
+        """Return the parameters that were given and are fields of the dataclass `options`."""
         return self.model_dump(include={each.name for each in fields(options)}, exclude_none=True)
+
+
+class LookupParameters(Parameters):
+    final: Annotated[bool, _parameter("Answer 404 unless the verdict is final. Give it to route a call.", True)] = False
 
 
 class CandidateParameters(Parameters):
@@ -62,9 +68,11 @@ class CandidateParameters(Parameters):
     ] = None
 
     def recognition_options(self, service: Service) -> RecognitionKeywords:
-        """The server's options under the request's. The server's prior is for its own languages, so it goes too."""
-        own = vars(service.config.recognition) | {"effort": service.effort}
-        options = own | ({"prior": None} if self.languages else {}) | self._given(RecognitionOptions)
+        """Return the options that the request or else the operator gave. The model's own defaults fill in the rest."""
+        own = {name: value for name, value in vars(service.config.recognition).items() if value is not None}
+        if self.languages:
+            own.pop("prior", None)  # it is for the server's own languages
+        options = own | {"effort": service.effort} | self._given(RecognitionOptions)
         if options["effort"] not in service.efforts:
             raise UsageError(
                 f"the parameter effort is {options['effort']!r}, which this server has not loaded. "
@@ -93,7 +101,7 @@ class RecognitionParameters(CandidateParameters):
     ] = None
 
     def result_body(self, result: Result) -> dict[str, Any]:
-        """A result as JSON."""
+        """Return a result as JSON, cut to `top`."""
         body = result.to_dict() | {"probabilities": dict(itertools.islice(result.probabilities.items(), self.top))}
         return body | ({"channels": [self.result_body(side) for side in result.channels]} if result.channels else {})
 
@@ -120,7 +128,9 @@ class CallParameters(RecognitionParameters):
     rate: Annotated[
         int, _parameter("Samples a second, where the protocol does not say.", 16000, ge=MIN_RATE, le=MAX_RATE)
     ] = PHONE_RATE
-    encoding: Annotated[Encoding, _parameter("Of the samples, where the protocol does not say.", "mulaw")] = "s16le"
+    encoding: Annotated[Encoding, _parameter("The samples' coding, where the protocol does not say.", "mulaw")] = (
+        "s16le"
+    )
     target: Annotated[float | None, _parameter("The verdict is final at this probability.", 0.95, gt=0, le=1)] = None
     max_speech: Annotated[float | None, _parameter("It is final after this many seconds of speech.", 6, gt=0)] = None
     max_silence: Annotated[
@@ -130,6 +140,12 @@ class CallParameters(RecognitionParameters):
         float | None, _parameter("It is final after this many seconds of the call, ringing included.", 30, gt=0)
     ] = None
     follow: Annotated[bool, _parameter("Go on after the final verdict, and report a change of language.", True)] = False
+
+    def updated(self, values: Mapping[str, object]) -> Self:
+        """Return a copy with a start message's parameters in place. The application's own keys are ignored."""
+        pairs = [(name, str(value)) for name, value in values.items() if value is not None]
+        new = self.parse(pairs, ignore_unknown=True)
+        return self.model_copy(update=new.model_dump(exclude_unset=True))
 
     def stopping_rule(self, service: Service) -> StoppingRule:
         return replace(service.config.stopping, **self._given(StoppingRule))

@@ -23,7 +23,7 @@ _FILE_SCHEMA = {
 def operation(
     response: object, parameters: type[Parameters] | None = None, errors: Sequence[int] = ()
 ) -> dict[str, Any]:
-    """The keywords with which FastAPI describes a route that reads its own parameters."""
+    """Return the keywords with which FastAPI describes a route that reads its own parameters."""
     extra: dict[str, Any] = {"parameters": _query_parameters(parameters)} if parameters else {}
     if parameters is UploadParameters:
         extra["requestBody"] = {"required": True, "content": {"multipart/form-data": {"schema": _FILE_SCHEMA}}}
@@ -49,23 +49,23 @@ def _type_name(schema: Schema) -> str:
 
 
 def _example(schema: Schema) -> dict[str, Any]:
-    return {name: field["examples"][0] for name, field in schema["properties"].items() if "examples" in field}
+    return {name: schema["properties"][name]["examples"][0] for name in schema["required"]}
 
 
 def _as_parameter(value: object) -> str:
-    """A value as a query string spells it."""
+    """Return a value as a query string spells it."""
     return value if isinstance(value, str) else "" if value is None else json.dumps(value)
 
 
 def render_reference(openapi: Schema, service: Service) -> str:
-    """The page at /docs. Defaults are those of this server."""
+    """Return the page at /docs, with this server's defaults."""
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     templates.filters.update(type_name=_type_name, example=_example, as_parameter=_as_parameter, json=json.dumps)
     defaults = vars(service.config.recognition) | vars(service.config.stopping) | {"effort": service.effort}
     return templates.get_template("reference.html").render(
         openapi,
         defaults=defaults | dict.fromkeys(("languages", "prior"), "the server's"),  # this page needs no token
-        models={name: getattr(schemas, name).model_json_schema() for name in openapi["components"]["schemas"]},
+        models=openapi["components"]["schemas"],
         call_parameters=_query_parameters(CallParameters),
         dialects=[(path, inspect.getdoc(dialect), dialect.example) for path, dialect in DIALECTS.items()],
         errors=schemas.ERRORS,

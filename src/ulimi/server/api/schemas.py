@@ -1,101 +1,96 @@
-"""The JSON that the server returns, described for OpenAPI and /docs. Nothing is validated against these."""
+"""The JSON that the server returns. OpenAPI and /docs are built from these classes and the library's results."""
 
-from typing import Annotated, Any, Literal
+from dataclasses import asdict, dataclass, is_dataclass
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import ConfigDict, TypeAdapter, with_config
 
-from ulimi.inference.results import Status
+from ulimi.inference import results
 
 ERRORS = {
     400: "A parameter is wrong, and the message names it; or the Host is not one of this server's.",
     401: "The token is missing or wrong.",
     403: "The request comes from another site's page, or Twilio's signature is wrong.",
-    404: "No call has that id, or its verdict has expired.",
+    404: "No call with that id has a verdict, or a final one where that was asked for.",
     408: "The upload stalled.",
     413: "The upload is over --max-upload-mb, or its audio is over --max-audio-seconds.",
     422: "There is no file, or it is not audio that can be read.",
-    503: "The server is starting, draining, busy or cut off from its store. Retry-After says when to try again.",
+    503: "The server is starting, draining, busy, out of disk or cut off from its store. See Retry-After.",
 }
-_STATUS = (
-    "ok: a language is named. uncertain: there is speech, but no language reaches min_probability. "
-    "unknown: it is in none of the candidates. no_speech: nobody speaks. error: see message. Route only on ok."
-)
 
 
-def _field(description: str, example: object) -> Any:
-    return Field(description=description, examples=[example])
+@dataclass(frozen=True, kw_only=True)
+class Verdict(results.Verdict):
+    """A live call's result so far."""
+
+    id: str
+    """The call's id."""
 
 
-def _occasional(description: str) -> Any:
-    """A field that most answers leave out, and so does the example."""
-    return Field(description=description)
+@dataclass(frozen=True)
+class Language:
+    """One of the candidates."""
+
+    language: str
+    """The code or label that results use."""
+    name: str
+    """The language's name in English."""
 
 
-class _Answer(BaseModel):
-    status: Annotated[Status, _field(_STATUS, "ok")]
-    language: Annotated[str | None, _field("A BCP 47 code, or the model's own label. Null unless ok.", "fr")]
-    name: Annotated[str | None, _field("The language's name in English. Null unless ok.", "French")]
-    probability: Annotated[float | None, _field("The chance that the language is right. Null unless ok.", 0.96)]
-    speech_seconds: Annotated[float, _field("How much speech the answer rests on.", 3.2)]
-    probabilities: Annotated[
-        dict[str, float],
-        _field(
-            "Of each candidate, best first, supposing that the speech is in one of them. "
-            "Multiply by 1 - unknown_probability before showing them to a person.",
-            {"fr": 0.97, "sw": 0.03},
-        ),
-    ]
-    unknown_probability: Annotated[
-        float | None, _field("The chance that it is none of the candidates. Null with no speech.", 0.01)
-    ]
-    message: Annotated[str | None, _occasional("Only when there is something to explain.")] = None
+@dataclass(frozen=True)
+class Health:
+    """The answer to a probe that succeeds."""
+
+    status: Literal["ok"] = "ok"
+    """It is always ok."""
 
 
-class Result(_Answer):
-    path: Annotated[str, _field("The uploaded file's name.", "call.wav")]
-    channel: Annotated[int | None, _field("From 0. Null unless channels hold different talkers.", None)]
-    track: Annotated[int | None, _occasional("From 0. Only when the file has several audio tracks.")] = None
-    total_speech_seconds: Annotated[
-        float | None, _occasional("An estimate of all the speech. Only when just samples of it were heard.")
-    ] = None
-    mixed: Annotated[
-        dict[str, float] | None, _occasional("Each language's share of the speech. Only when there are several.")
-    ] = None
-    channels: Annotated[
-        list[dict[str, Any]] | None, _occasional("A result for each talker or track. Only when there are several.")
-    ] = None
+@dataclass(frozen=True, kw_only=True)
+class Error:
+    """The answer to a request that fails."""
+
+    status: Literal["error"] = "error"
+    """It is always error."""
+    message: str
+    """The cause, and what to do."""
 
 
-class Verdict(_Answer):
-    id: Annotated[str, _field("The call's id.", "call-42")]
-    final: Annotated[bool, _field("Whether it is settled. Until then it can change.", True)]
-    changed: Annotated[bool, _field("Whether it replaces an earlier final verdict, under follow.", False)]
-    call_seconds: Annotated[float, _field("How far into the call it was reached.", 4.6)]
-    path: Annotated[None, _field("Always null, so that a verdict has every field of a result.", None)]
-    channel: Annotated[None, _field("Always null.", None)]
+def _properties(kind: Any) -> dict[str, Any]:
+    """Return the schema of each field of a dataclass."""
+    return TypeAdapter(list[kind]).json_schema()["$defs"][kind.__name__]["properties"]
 
 
-class Segment(BaseModel):
-    start: Annotated[float, _field("Seconds, as a player shows them.", 0.42)]
-    end: Annotated[float, _field("Seconds.", 7.9)]
-    status: Annotated[Literal["ok", "uncertain", "unknown"], _field("As in a result.", "ok")]
-    language: Annotated[str | None, _field("Null unless ok.", "fr")]
-    probability: Annotated[float, _field("Of the likeliest candidate, named or not.", 0.96)]
-    channel: Annotated[int | None, _field("From 0. Null unless channels hold different talkers.", None)]
-    track: Annotated[int | None, _field("From 0. Null unless the file has several audio tracks.", None)]
+def _describe(example: Any) -> None:
+    """Have pydantic describe the class of `example` by its fields' docstrings, and show this instance of it."""
+    kind = type(example)
+    body = example.to_dict() if isinstance(example, results.Result) else asdict(example)
+    # Pydantic reads no docstring of an inherited field.
+    inherited = _properties(kind.__base__) if is_dataclass(kind.__base__) else {}
+    descriptions = {name: {"description": field.get("description", "")} for name, field in inherited.items()}
+
+    def complete(schema: dict[str, Any]) -> None:
+        properties = {name: descriptions.get(name, {}) | field for name, field in schema["properties"].items()}
+        for name, value in body.items():
+            properties[name]["examples"] = [value]
+        schema.update(properties=properties, required=list(body))
+
+    with_config(ConfigDict(use_attribute_docstrings=True, json_schema_extra=complete))(kind)
 
 
-class Language(BaseModel):
-    language: Annotated[str, _field("The code or label that results use.", "sw")]
-    name: Annotated[str, _field("Its name in English.", "Swahili")]
-
-
-class Health(BaseModel):
-    status: Annotated[Literal["ok"], _field("Always ok.", "ok")]
-
-
-class Error(BaseModel):
-    status: Annotated[Literal["error"], _field("Always error.", "error")]
-    message: Annotated[
-        str, _field("The cause, and what to do.", "there is no parameter 'langs'. Did you mean 'languages'?")
-    ]
+_FRENCH: dict[str, Any] = {
+    "status": "ok",
+    "language": "fr",
+    "name": "French",
+    "probability": 0.96,
+    "speech_seconds": 3.2,
+    "probabilities": {"fr": 0.96, "sw": 0.03},
+    "unknown_probability": 0.01,
+}
+# Each example holds just the fields that are always sent. A class comes after its parent.
+_describe(results.Result(**_FRENCH, path="call.wav"))
+_describe(results.Verdict(**_FRENCH))
+_describe(Verdict(**_FRENCH, id="call-42", final=True, call_seconds=4.6))
+_describe(results.Segment(start=0.42, end=7.9, language="fr", probability=0.96, channel=None))
+_describe(Language("sw", "Swahili"))
+_describe(Health())
+_describe(Error(message="there is no parameter 'langs'. Did you mean 'languages'?"))

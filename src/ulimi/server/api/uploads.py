@@ -24,7 +24,7 @@ from ulimi.server.service import Service
 
 Outcome = TypeVar("Outcome")
 Analysis = Callable[[Recognizer, Upload, float, UploadParameters], Outcome]
-"""From a recognizer, a file, the most seconds allowed, and the parameters."""
+"""A route's work, given a recognizer, the file, the most seconds of audio allowed, and the parameters."""
 _NICENESS = 8  # a sixth of the share of a call's thread, which bounds how much calls can slow an upload
 _MIN_BYTES_A_SECOND = 4000  # half a telephone call's; a slower upload is only holding its slot
 _POLL_SECONDS = 0.25
@@ -32,7 +32,7 @@ _STOPPING = "the server is stopping. Send the file again"
 
 
 def _lower_priority() -> None:
-    """Linux has a priority for each thread."""
+    """Make the calling thread yield to the others. Only Linux has a priority for each thread."""
     if sys.platform == "linux":
         thread = threading.get_native_id()
         with contextlib.suppress(OSError):
@@ -40,7 +40,7 @@ def _lower_priority() -> None:
 
 
 class Uploads:
-    """Each admitted upload has a thread at once, so none waits in a queue."""
+    """Admits uploads and runs their work. Each one that is admitted has a thread at once, so none waits in a queue."""
 
     def __init__(self, service: Service) -> None:
         self._service, self._config = service, service.config
@@ -51,7 +51,7 @@ class Uploads:
     async def analyse(self, request: Request, analysis: Analysis[Outcome]) -> tuple[Outcome, UploadParameters, str]:
         """Receive a request's file and run `analysis` on it. Also returns the parameters and the file's name."""
         self._check_size(int(request.headers.get("content-length", 0)))
-        with self._slot():
+        with self._slot(), self._reporting_disk_errors():
             async with self._form(request) as (upload, parameters):
                 options = parameters.recognition_options(self._service)
 
@@ -77,9 +77,18 @@ class Uploads:
         finally:
             self.active -= 1
 
+    @contextlib.contextmanager
+    def _reporting_disk_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._service.metrics.failures.labels("disk").inc()
+            problem = f"the server's temporary folder cannot hold the upload: {error.strerror}"
+            raise UnavailableError(f"{problem}. Free space there, or set its TMPDIR") from error
+
     @contextlib.asynccontextmanager
     async def _form(self, request: Request) -> AsyncIterator[tuple[Upload, UploadParameters]]:
-        """The file is deleted on leaving."""
+        """Receive the file, into the temporary folder if it is large, and delete it on leaving."""
         async with Request(request.scope, self._limited(request.receive)).form(max_files=1) as form:
             file = form.get("file")
             if not isinstance(file, UploadFile):
@@ -89,7 +98,7 @@ class Uploads:
             yield Upload(file.file, file.filename or "upload"), parameters
 
     async def _run(self, request: Request, upload: Upload, work: Callable[[], Outcome]) -> Outcome:
-        """Give up when the client has gone or the drain's time is over."""
+        """Run `work` on a thread, and give up when the client has gone or the drain's time is over."""
         running = asyncio.get_running_loop().run_in_executor(self._threads, work)
         while not (await asyncio.wait([running], timeout=_POLL_SECONDS))[0]:
             if self._service.state.seconds_to_deadline <= 0 or await request.is_disconnected():
@@ -104,7 +113,7 @@ class Uploads:
             raise HTTPException(413, f"the upload is over {limit}. Cut it, or raise --max-upload-mb")
 
     def _limited(self, receive: Receive) -> Receive:
-        """`receive`, but raising once the body is too large, too slow, or still arriving at the drain's deadline."""
+        """Wrap `receive` to raise once the body is too large, too slow, or still arriving at the drain's deadline."""
         size, started = 0, time.monotonic()
 
         async def limited() -> Message:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import re
 import time
 from collections.abc import Awaitable, Callable
@@ -16,6 +15,7 @@ from ulimi.common.errors import UsageError
 from ulimi.inference.intake import TICK_SECONDS
 from ulimi.inference.results import Verdict
 from ulimi.inference.stream import ServedStream
+from ulimi.server.api import schemas
 from ulimi.server.api.parameters import CallParameters
 from ulimi.server.logs import log_event, logger, verdict_fields
 from ulimi.server.service import Service
@@ -31,12 +31,12 @@ _UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.ASCII | re.IGNO
 
 
 def canonical_id(call_id: str) -> str:
-    """A UUID names the same call in either case."""
+    """Return the id under which a call is stored. A UUID names the same call in either case."""
     return call_id.lower() if _UUID.fullmatch(call_id) else call_id
 
 
 class Call:
-    """A protocol calls `begin` and `set_format` in either order, `receive` and `feed` in turn, and at last `end`.
+    """A protocol calls `begin` and `set_format` in either order, `receive` and `feed` in turn, `end`, and `close`.
 
     `on_verdict` gets each new verdict as JSON, after it has been stored.
     """
@@ -48,8 +48,7 @@ class Call:
         parameters: CallParameters,
         on_verdict: Callable[[dict[str, Any]], Awaitable[None]] | None = None,
     ) -> None:
-        self._service, self._protocol, self._parameters, self._on_verdict = service, protocol, parameters, on_verdict
-        self._rule = parameters.stopping_rule(service)
+        self._service, self._protocol, self._on_verdict = service, protocol, on_verdict
         self.id: str | None = None
         self._verdict = Verdict(status="no_speech")
         self._stream: ServedStream | None = None
@@ -59,7 +58,12 @@ class Call:
         self._audio_seconds = 0.0
         self._opened_at = self._last_audio_at = time.monotonic()
         self._last_packet_seconds = self._gap_filled_seconds = 0.0
-        longest = service.config.max_audio_seconds
+        self.set_parameters(parameters)
+
+    def set_parameters(self, parameters: CallParameters) -> None:
+        """Replace the parameters, before `begin` and `set_format`. Some platforms send them in their first message."""
+        self._parameters, self._rule = parameters, parameters.stopping_rule(self._service)
+        longest = self._service.config.max_audio_seconds
         longest = longest if parameters.follow else min(self._rule.deadline, longest)
         self._ends_at = self._opened_at + longest + _GRACE_SECONDS
 
@@ -68,10 +72,11 @@ class Call:
         if not _CALL_ID.fullmatch(call_id):
             raise UsageError(f"the id {call_id!r:.40} cannot be used. Give up to 200 letters, digits and _.:@+=~-")
         call_id = canonical_id(call_id)
-        if not await self._service.store.claim(call_id, json.dumps(self._body(call_id)), self._keep_seconds):
+        if not await self._service.verdicts.claim(call_id, self._keep_seconds):
             self._service.metrics.failures.labels("duplicate").inc()
             raise UsageError(f"the id {call_id!r} belongs to another call. Give each call an id of its own")
         self.id = call_id
+        await self._service.verdicts.save(self._body, self._keep_seconds)
 
     async def set_format(self, rate: int, encoding: Encoding) -> None:
         """Say what the mono samples given to `feed` are. `rate` is in Hz."""
@@ -102,9 +107,9 @@ class Call:
     async def receive(
         self, read: Callable[[], Awaitable[Received]], while_waiting: Callable[[], Awaitable[None]]
     ) -> Received | None:
-        """The outcome of `read`, or None once the call should end. `read` must be safe to cancel and call again.
+        """Return the outcome of `read`, or None once the call should end.
 
-        `while_waiting` runs after each tick in which nothing came.
+        `read` must be safe to cancel and call again. `while_waiting` runs after each tick in which nothing came.
         """
         await asyncio.sleep(0)  # a flood of small packets never waits for the network, and would starve other calls
         while True:
@@ -147,6 +152,11 @@ class Call:
             ended=reason,
             error=error,
         )
+
+    def close(self) -> None:
+        """Stop renewing the provisional verdict, which matters if an exception kept `end` from running."""
+        if self.id is not None:
+            self._service.verdicts.release(self.id)
 
     async def _fill_gap(self) -> None:
         """Count time with no packets as silence, as on a line that sends nothing while nobody speaks.
@@ -195,16 +205,17 @@ class Call:
 
     async def _publish(self, verdict: Verdict) -> None:
         self._verdict = verdict
-        body = self._body(self.id)
+        body = self._body
         await self._service.publish(self._protocol, body, self._keep_seconds)
         if self._on_verdict:
             await self._on_verdict(body)
 
-    def _body(self, call_id: str | None) -> dict[str, Any]:
-        return {"id": call_id, **self._parameters.result_body(self._verdict)}
+    @property
+    def _body(self) -> dict[str, Any]:
+        return self._parameters.result_body(schemas.Verdict(**vars(self._verdict), id=self.id or ""))
 
     @property
     def _keep_seconds(self) -> float:
-        """Counted from the latest that the call can end, so that its id is never free while it is open."""
+        """How long to store the call from now: past the latest that it can end, so its id is not free while it runs."""
         still_open = not self._verdict.final or self._parameters.follow
         return KEEP_SECONDS + (max(self._ends_at - time.monotonic(), 0) if still_open else 0)

@@ -9,7 +9,7 @@ _WAIT_SECONDS_PER_CALL, _LONGEST_WAIT_SECONDS = 0.0005, 0.04
 
 
 class DetectionBatcher:
-    """It runs on the event loop: a batch takes a few milliseconds, and must not queue behind an encoder."""
+    """Runs the detector on the event loop, since a batch takes milliseconds and must not queue behind an encoder."""
 
     def __init__(self) -> None:
         self._streams: list[ServedStream] = []

@@ -1,13 +1,13 @@
-"""Verdicts by call id, where every process can find them: in SQLite on one machine, or in Redis for several."""
+"""Expiring text by key, where every process can find it: in SQLite on one machine, or in Redis for several."""
 
 import asyncio
 import contextlib
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import redis.asyncio
 from redis.asyncio.retry import Retry
@@ -17,26 +17,35 @@ from ulimi.common.errors import UsageError
 from ulimi.server.api.errors import UnavailableError
 from ulimi.server.config import REDIS_SCHEMES
 
-MAX_LOCAL_VERDICTS = 10_000
+Outcome = TypeVar("Outcome")
+MAX_LOCAL_KEYS = 20_000
+"""A call uses two."""
 _TIMEOUT_SECONDS = 2.0
 _KEY_PREFIX = "ulimi:call:"
 
 
-class VerdictStore(Protocol):
-    """Bodies are JSON text, kept for `seconds`. Each method raises `UnavailableError` when the store fails."""
+class Entry(NamedTuple):
+    key: str
+    value: str
+    seconds: float
+    """How long the store keeps it."""
 
-    async def claim(self, call_id: str, body: str, seconds: float) -> bool:
-        """Save a call's first verdict, atomically. False if the id is taken."""
 
-    async def save(self, call_id: str, body: str, seconds: float) -> None: ...
+class Store(Protocol):
+    """A key-value store. Each method raises `UnavailableError` when the store fails."""
 
-    async def load(self, call_id: str) -> str | None: ...
+    async def add(self, entry: Entry) -> bool:
+        """Save an entry only if its key is free, atomically, and return whether it was."""
+
+    async def save(self, entries: Sequence[Entry]) -> None: ...
+
+    async def load(self, key: str) -> str | None: ...
 
     async def close(self) -> None: ...
 
 
-def open_store(location: str | None) -> VerdictStore:
-    """A Redis address, the path of an SQLite file, or None for this process's memory."""
+def open_store(location: str | None) -> Store:
+    """Open a Redis address, the path of an SQLite file, or with None a store in this process's memory."""
     return RedisStore(str(location)) if str(location).startswith(REDIS_SCHEMES) else SqliteStore(location)
 
 
@@ -46,18 +55,18 @@ def _reporting_failure() -> Iterator[None]:
         yield
     except (redis.RedisError, sqlite3.Error, OSError) as error:
         cause = str(error).rstrip(".")
-        raise UnavailableError(f"the verdict store does not answer: {cause}. Check --store") from error
+        raise UnavailableError(f"the verdict store fails: {cause}. Check --store") from error
 
 
 class SqliteStore:
-    """Keeps the latest `MAX_LOCAL_VERDICTS` calls. Queries run on a thread, since a disk or a lock can stall."""
+    """Keeps the latest `MAX_LOCAL_KEYS` keys. Queries run on a thread, since a disk or a lock can stall."""
 
     def __init__(self, path: str | None) -> None:
         try:
             if path and not Path(path).exists():
                 Path(path).touch(0o600)
             self._database = sqlite3.connect(
-                path or ":memory:", _TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
+                path or ":memory:", _TIMEOUT_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
             )
             self._database.executescript(
                 """PRAGMA journal_mode = WAL;
@@ -69,41 +78,44 @@ class SqliteStore:
             raise UsageError(f"{path} cannot hold verdicts: {error}. Give --store a new file, or Redis") from error
         self._thread = ThreadPoolExecutor(1, "store")
 
-    async def claim(self, call_id: str, body: str, seconds: float) -> bool:
-        await self._query(
-            "DELETE FROM verdicts WHERE expires < ? OR rowid <= (SELECT max(rowid) FROM verdicts) - ?",
-            time.time(),
-            MAX_LOCAL_VERDICTS - 1,
-        )
-        insert = "INSERT OR IGNORE INTO verdicts VALUES (?, ?, ?)"
-        changed, _ = await self._query(insert, call_id, time.time() + seconds, body)
-        return changed == 1
+    async def add(self, entry: Entry) -> bool:
+        def insert() -> bool:
+            oldest = "rowid <= (SELECT max(rowid) FROM verdicts) - ?"
+            delete = f"DELETE FROM verdicts WHERE expires < ? OR {oldest}"
+            self._database.execute(delete, (time.time(), MAX_LOCAL_KEYS - 1))
+            return self._database.execute("INSERT OR IGNORE INTO verdicts VALUES (?, ?, ?)", _row(entry)).rowcount == 1
 
-    async def save(self, call_id: str, body: str, seconds: float) -> None:
-        upsert = "ON CONFLICT (id) DO UPDATE SET expires = excluded.expires, body = excluded.body"
-        await self._query(f"INSERT INTO verdicts VALUES (?, ?, ?) {upsert}", call_id, time.time() + seconds, body)
+        return await self._transaction(insert)
 
-    async def load(self, call_id: str) -> str | None:
-        _, rows = await self._query("SELECT body FROM verdicts WHERE id = ? AND expires >= ?", call_id, time.time())
+    async def save(self, entries: Sequence[Entry]) -> None:
+        update = "ON CONFLICT (id) DO UPDATE SET expires = excluded.expires, body = excluded.body"
+        upsert = f"INSERT INTO verdicts VALUES (?, ?, ?) {update}"
+        await self._transaction(lambda: self._database.executemany(upsert, map(_row, entries)).rowcount)
+
+    async def load(self, key: str) -> str | None:
+        select = "SELECT body FROM verdicts WHERE id = ? AND expires >= ?"
+        rows = await self._transaction(lambda: self._database.execute(select, (key, time.time())).fetchall())
         return rows[0][0] if rows else None
 
     async def close(self) -> None:
         self._thread.shutdown()
         self._database.close()
 
-    async def _query(self, statement: str, *values: object) -> tuple[int, list[tuple[str]]]:
-        """The number of rows changed, and the rows selected."""
-
-        def execute() -> tuple[int, list[tuple[str]]]:
-            cursor = self._database.execute(statement, values)
-            return cursor.rowcount, cursor.fetchall()
+    async def _transaction(self, queries: Callable[[], Outcome]) -> Outcome:
+        def execute() -> Outcome:
+            with self._database:
+                return queries()
 
         with _reporting_failure():
             return await asyncio.get_running_loop().run_in_executor(self._thread, execute)
 
 
+def _row(entry: Entry) -> tuple[str, float, str]:
+    return entry.key, time.time() + entry.seconds, entry.value
+
+
 class RedisStore:
-    """One expiring key for each call."""
+    """Keeps each entry as an expiring key under a prefix, so that the database can be shared."""
 
     def __init__(self, address: str) -> None:
         try:
@@ -120,17 +132,24 @@ class RedisStore:
             raise UsageError("--store is not a Redis address. Write it as redis://:password@host:6379/0") from None
         self._client = redis.asyncio.Redis.from_pool(pool)
 
-    async def claim(self, call_id: str, body: str, seconds: float) -> bool:
+    async def add(self, entry: Entry) -> bool:
+        key, value, seconds = entry
         with _reporting_failure():
-            return bool(await self._client.set(_KEY_PREFIX + call_id, body, px=round(1000 * seconds), nx=True))
+            return bool(await self._client.set(_KEY_PREFIX + key, value, px=round(1000 * seconds), nx=True))
 
-    async def save(self, call_id: str, body: str, seconds: float) -> None:
+    async def save(self, entries: Sequence[Entry]) -> None:
         with _reporting_failure():
-            await self._client.set(_KEY_PREFIX + call_id, body, px=round(1000 * seconds))
+            async with self._client.pipeline(transaction=False) as commands:
+                for key, value, seconds in entries:
+                    commands.set(_KEY_PREFIX + key, value, px=round(1000 * seconds))
+                # The error that the client would raise quotes the command, and so a verdict.
+                for reply in await commands.execute(raise_on_error=False):
+                    if isinstance(reply, redis.RedisError):
+                        raise reply
 
-    async def load(self, call_id: str) -> str | None:
+    async def load(self, key: str) -> str | None:
         with _reporting_failure():
-            body = await self._client.get(_KEY_PREFIX + call_id)
+            body = await self._client.get(_KEY_PREFIX + key)
         return None if body is None else str(body)
 
     async def close(self) -> None:

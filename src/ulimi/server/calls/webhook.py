@@ -3,9 +3,12 @@
 import asyncio
 import hmac
 import logging
+from urllib.parse import urlsplit
 
 import httpx
 
+from ulimi.common.errors import UsageError
+from ulimi.server.config import is_loopback
 from ulimi.server.logs import log_event
 from ulimi.server.metrics import Metrics
 
@@ -14,12 +17,23 @@ _WAITS_BEFORE_TRIES = (0, 1, 4)  # seconds
 _TIMEOUT_SECONDS = 5.0
 
 
+def _open_client(url: str) -> httpx.AsyncClient:
+    """Return a client that trusts the system's certificates too, and uses the environment's proxy off loopback."""
+    certificates = httpx.create_ssl_context(trust_env=False)
+    certificates.load_default_certs()  # which SSL_CERT_FILE and SSL_CERT_DIR can name
+    is_local = is_loopback(urlsplit(url).hostname or "")
+    try:
+        return httpx.AsyncClient(timeout=_TIMEOUT_SECONDS, verify=certificates, trust_env=not is_local)
+    except (ValueError, ImportError, httpx.InvalidURL):  # its text may quote the proxy's password
+        raise UsageError("the webhook cannot use the proxy. Write HTTPS_PROXY as http://host:3128") from None
+
+
 class Webhook:
-    """With a `secret`, the header X-Ulimi-Signature holds the body's HMAC-SHA256 in hex."""
+    """Posts verdicts to `url`. With a `secret`, the header X-Ulimi-Signature holds the body's HMAC-SHA256 in hex."""
 
     def __init__(self, url: str, secret: str, metrics: Metrics) -> None:
         self._url, self._secret, self._metrics = url, secret, metrics
-        self._client = httpx.AsyncClient(timeout=_TIMEOUT_SECONDS, trust_env=False)
+        self._client = _open_client(url)
         self._deliveries: set[asyncio.Task[None]] = set()
 
     def post(self, call_id: str, body: str) -> None:
@@ -54,7 +68,7 @@ class Webhook:
         self._report_loss(call_id, cause)
 
     async def _try_post(self, body: bytes, headers: dict[str, str]) -> str:
-        """Why it failed, or nothing. Not the error's own text, which quotes the address and any secret in it."""
+        """Post once, and return why that failed, if it did. An error's own text would quote the address's secrets."""
         try:
             response = await self._client.post(self._url, content=body, headers=headers)
         except (httpx.HTTPError, httpx.InvalidURL) as error:

@@ -8,7 +8,7 @@ from typing import Any
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 ACCEPT_BATCH = 16
-"""Connections accepted in one turn of the event loop. They hold descriptors before anything can count them."""
+"""How many connections one turn of the event loop accepts. They hold descriptors before anything counts them."""
 _WANTED_DESCRIPTORS = 10_240  # the most that macOS gives
 _MAX_IDLE_CONNECTIONS = 4096
 
@@ -28,8 +28,8 @@ def raise_descriptor_limit() -> int:
 
 
 class IdleConnections:
-    """Those with no request or call under way. Each is closed after `seconds`, or sooner if it is the oldest of too
-    many: they may hold a quarter of the process's `descriptors`.
+    """The connections with no request or call under way. Each is closed after `seconds`, or sooner if it is the
+    oldest of too many: they may hold a quarter of the process's `descriptors`.
     """
 
     def __init__(self, seconds: float, descriptors: int) -> None:
@@ -37,7 +37,7 @@ class IdleConnections:
         self._timers: dict[asyncio.WriteTransport, asyncio.TimerHandle] = {}  # oldest first
 
     def add(self, transport: asyncio.WriteTransport) -> None:
-        """Adding it again does not restart its clock, so a trickle of header bytes gains nothing."""
+        """Start a connection's clock unless it is running, so that a trickle of header bytes gains nothing."""
         if transport not in self._timers:
             self._timers[transport] = asyncio.get_running_loop().call_later(self._seconds, self._close, transport)
         if len(self._timers) > self._limit:

@@ -23,6 +23,7 @@ from ulimi.server.process.state import SharedState
 from ulimi.server.process.worker import POLL_SECONDS, Listeners, run_worker
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_RESTART_SECONDS = 1.0
 
 
 class WorkerPool:
@@ -78,7 +79,11 @@ class WorkerPool:
         while not self._state.draining:
             for index in self._find_dead():
                 log_event("worker_died", logging.ERROR, worker=index, code=self._processes[index].exitcode)
-                self.start([index])
+                try:
+                    self.start([index])
+                except UlimiError as error:  # the other workers go on, and this one is tried again
+                    log_event("worker_not_started", logging.ERROR, worker=index, cause=str(error))
+                    time.sleep(_RESTART_SECONDS)
             time.sleep(POLL_SECONDS)
 
     def _wait_for(self, report: Connection) -> None:
@@ -93,7 +98,7 @@ class WorkerPool:
             raise error
 
     def _find_dead(self) -> list[int]:
-        """Their indexes. Their calls no longer count as open."""
+        """Return the indexes of the workers that have ended, and stop counting their calls as open."""
         dead = [index for index, process in self._processes.items() if not process.is_alive()]
         for index in dead:
             self._state.set_open_calls(index, 0)

@@ -7,12 +7,12 @@ from multiprocessing.sharedctypes import RawArray, RawValue
 FETCH_SECONDS = 3.0
 """A draining server stays up this long after its last call, so that the dialplan can fetch the verdict."""
 EXIT_SECONDS = 8.0
-"""From the drain's deadline to the end of the process, for the last verdicts, fetches and webhooks."""
-_KILL_SECONDS = 0.7  # of those, for a forced end and its line in the log
+"""The time from the drain's deadline to the end of the process, for the last verdicts, fetches and webhooks."""
+_KILL_SECONDS = 0.7  # the end of `EXIT_SECONDS`, kept for a forced exit and its line in the log
 
 
 class SharedState:
-    """In shared memory, with no lock: each worker writes its own count, and the times are single words.
+    """It lives in shared memory, with no lock: each worker writes its own count, and the times are single words.
 
     Times are on `time.monotonic`, which all the processes of a machine share.
     """
@@ -21,6 +21,15 @@ class SharedState:
         self._open_calls = RawArray("i", workers)
         self._last_verdict = RawValue("d", -math.inf)
         self._drain_deadline = RawValue("d", math.inf)
+        self._started = RawValue("b", False)
+
+    @property
+    def started(self) -> bool:
+        """Whether the server has been ready, so that a worker which starts now replaces one that died."""
+        return bool(self._started.value)
+
+    def note_start(self) -> None:
+        self._started.value = True
 
     @property
     def open_calls(self) -> int:
@@ -42,7 +51,7 @@ class SharedState:
 
     @property
     def seconds_to_deadline(self) -> float:
-        """Infinite until a drain starts, and negative once its time is up."""
+        """The time left for the drain, which is infinite until one starts and negative once its time is up."""
         return self._drain_deadline.value - time.monotonic()
 
     @property

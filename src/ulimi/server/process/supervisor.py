@@ -41,6 +41,7 @@ def serve(model: Model, config: ServerConfig) -> None:
                 pool.start([0])  # alone, so that the others find the encoders downloaded and the store made
                 stack.enter_context(signals)
                 pool.start(range(1, config.processes))
+                state.note_start()
                 _announce(config, listeners, len(candidates))
                 pool.keep_running()
         log_event("stopped")

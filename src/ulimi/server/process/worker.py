@@ -27,7 +27,7 @@ from ulimi.server.service import Service
 
 POLL_SECONDS = 0.1
 _TICKS_TO_CLOSE_AUDIOSOCKET = 3
-"""Of 0.1 s. A supervisor closes its copy of the socket first, or it would queue calls that nobody accepts."""
+"""A tick is 0.1 s. The supervisor closes its copy of the socket first, or it would queue calls that nobody takes."""
 _BACKLOG = 4096
 _MAX_MESSAGE_BYTES = 1 << 20
 _LAST_RESPONSES_SECONDS = 1
@@ -52,6 +52,7 @@ class _Server(uvicorn.Server):
         settings = uvicorn.Config(
             create_app(service, self._uploads),
             http=functools.partial(TimedHttpProtocol, service.idle),  # type: ignore[arg-type]
+            loop="asyncio",  # uvloop, which is the default where it is installed, raises at a write after a reset
             lifespan="off",
             backlog=ACCEPT_BATCH,
             workers=service.config.processes,
@@ -66,7 +67,7 @@ class _Server(uvicorn.Server):
 
     async def serve(self, sockets: list[socket.socket] | None = None) -> None:
         try:
-            await self._service.store.load("")
+            await self._service.start()
             await super().serve([self._listeners.web])
         except Exception as error:
             if self.listening.done():
@@ -86,7 +87,7 @@ class _Server(uvicorn.Server):
         self.listening.set_result(None)
 
     async def on_tick(self, counter: int) -> bool:
-        """Whether to stop. HTTP stays up through the drain, for /readyz and for fetching verdicts."""
+        """Return whether to stop. HTTP stays up through the drain, for /readyz and for fetching verdicts."""
         await super().on_tick(counter)
         if not self._service.state.draining:
             return False
@@ -112,6 +113,8 @@ def run_worker(
 ) -> None:
     """Serve until `state` has drained. The event loop has its own thread, so probes are answered during warm-up."""
     service = Service(model, config, state, index)
+    if state.started:  # the other workers are taking calls, which this one would refuse while it warms up
+        service.warm_up()
     server = _Server(service, listeners)
     loop_thread = threading.Thread(target=server.run, name="server", daemon=True)
     loop_thread.start()

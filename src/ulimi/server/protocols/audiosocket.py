@@ -57,7 +57,7 @@ def _is_allowed(service: Service, writer: asyncio.StreamWriter) -> bool:
 
 
 async def _read_call_id(service: Service, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> str | None:
-    """None if the first packet is something else. Until it comes, the connection is idle and is no call."""
+    """Return the UUID in the first packet, or None for any other packet. Until then the connection counts as idle."""
     service.idle.add(writer.transport)
     try:
         if _HEADER.unpack(await reader.readexactly(_HEADER.size)) != (_CALL_ID, _UUID_BYTES):
@@ -70,14 +70,15 @@ async def _read_call_id(service: Service, reader: asyncio.StreamReader, writer: 
 async def _take_call(
     service: Service, call_id: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
-    call, problem = Call(service, _NAME, CallParameters()), None
-    try:
-        await call.begin(call_id)
-        with contextlib.suppress(*_DISCONNECTED):
-            await _read_packets(call, reader, writer)
-    except UlimiError as error:
-        problem = str(error)
-    await call.end(problem)
+    problem = None
+    with contextlib.closing(Call(service, _NAME, CallParameters())) as call:
+        try:
+            await call.begin(call_id)
+            with contextlib.suppress(*_DISCONNECTED):
+                await _read_packets(call, reader, writer)
+        except UlimiError as error:
+            problem = str(error)
+        await call.end(problem)
 
 
 async def _read_packets(call: Call, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

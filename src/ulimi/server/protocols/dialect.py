@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ulimi.audio.raw import Encoding
+from ulimi.common.errors import UsageError
 from ulimi.server.api.errors import ProtocolError
 from ulimi.server.api.parameters import CallParameters
 
@@ -33,7 +34,7 @@ class Dialect(abc.ABC):
     """Parses one connection, and does no I/O. A subclass's docstring and `example` are shown at /docs."""
 
     name: ClassVar[str]
-    """In logs and metrics."""
+    """What logs and metrics call the protocol."""
     path: ClassVar[str]
     example: ClassVar[tuple[object, ...]]
     """What a client sends, message by message."""
@@ -47,24 +48,27 @@ class Dialect(abc.ABC):
         self.parameters = parameters
 
     def on_open(self) -> Iterator[Event]:
-        """The events that need no message."""
+        """Yield the events that need no message."""
         return iter(())
 
     @abc.abstractmethod
     def on_message(self, message: bytes | str) -> Iterator[Event]:
-        """At most one `Start` in all, before any audio. Raises `ProtocolError` at a malformed message."""
+        """Yield a message's events, with one `Start` before the call's audio. A bad message raises `ProtocolError`."""
 
     def flush(self) -> bytes:
-        """Audio that was held back for frames that may never come."""
+        """Return the audio that was held back for frames that may never come."""
         return b""
 
     def reply(self, body: dict[str, Any]) -> dict[str, Any] | None:
-        """The message that carries a verdict or an error to the client, if the protocol has one."""
+        """Return the message that carries a verdict or an error to the client, if the protocol has one."""
         return None
 
 
 class MediaStream(Dialect):
     """Twilio's layout, which others copy: JSON events named start, media and stop, with the audio in base64."""
+
+    parameters_key: ClassVar[str] = "custom_parameters"
+    """The key under which the start event holds the call's parameters, which go before those of the address."""
 
     def __init__(self, parameters: CallParameters) -> None:
         super().__init__(parameters)
@@ -73,15 +77,17 @@ class MediaStream(Dialect):
 
     @abc.abstractmethod
     def read_start(self, start: dict[str, Any]) -> Start:
-        """From the `start` object of the event of that name."""
+        """Read the call's id and audio format from the start event's `start` object."""
 
     def order_audio(self, media: dict[str, Any], audio: bytes) -> bytes:
-        """The audio that can be used, now that this frame has come."""
+        """Return the audio that can be used, now that this frame has come."""
         return audio
 
     def on_message(self, message: bytes | str) -> Iterator[Event]:
         try:
             event = self._read(json.loads(message))
+        except UsageError:  # a wrong parameter, which has a message of its own
+            raise
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise ProtocolError(f"that is not a message of the {self.name} protocol. See /docs") from error
         if event is not None:
@@ -91,6 +97,7 @@ class MediaStream(Dialect):
         if body["event"] == "start":
             if self.start:
                 raise ProtocolError("the stream has started already. Open a connection for each call")
+            self.parameters = self.parameters.updated(body["start"].get(self.parameters_key) or {})
             self.start = self.read_start(body["start"])
             self._track = "outbound" if body["start"].get("tracks") == ["outbound"] else "inbound"
             return self.start
@@ -102,7 +109,7 @@ class MediaStream(Dialect):
 
 
 def text_field(values: dict[str, Any], name: str) -> str:
-    """`values[name]`, which must be text."""
+    """Return `values[name]`, which must be text."""
     if not isinstance(values[name], str):
         raise TypeError(name)
     return values[name]

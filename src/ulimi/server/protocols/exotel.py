@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from ulimi.audio.resample import PHONE_RATE
 from ulimi.server.protocols.dialect import MediaStream, Start, text_field
 
 
@@ -23,5 +22,5 @@ class Exotel(MediaStream):
         media_format = start.get("media_format") or {}
         # Linear PCM goes by several names here, "base64" among them. Only mu-law is named reliably.
         mulaw = "ulaw" in media_format.get("encoding", "").lower()
-        rate = int(media_format.get("sample_rate") or PHONE_RATE)
-        return Start(text_field(start, "call_sid"), rate, "mulaw" if mulaw else "s16le")
+        rate = int(media_format.get("sample_rate") or self.parameters.rate)
+        return Start(text_field(start, "call_sid"), rate, "mulaw" if mulaw else self.parameters.encoding)

@@ -10,12 +10,11 @@ from ulimi.server.api.errors import ProtocolError
 from ulimi.server.api.parameters import CallParameters
 from ulimi.server.protocols.dialect import Dialect, Event, Start
 
-_ID_KEYS = ("id", "uuid", "callSid")
 _STEREO_FRAME_BYTES = 4
 
 
 def _read_metadata(text: str) -> dict[str, Any]:
-    """It is the caller's own text, so what is not a JSON object says nothing."""
+    """Parse the first text message. The dialplan may put anything there, so all but a JSON object is ignored."""
     try:
         metadata = json.loads(text)
     except (ValueError, RecursionError):
@@ -32,6 +31,8 @@ class AudioStream(Dialect):
     name = "freeswitch"
     path = "/v1/freeswitch"
     example: ClassVar[tuple[object, ...]] = ({"uuid": "call-42", "sampleRate": 8000}, "(binary samples)")
+    id_keys: ClassVar[tuple[str, ...]] = ("id", "uuid", "callSid")
+    """The keys of the metadata that can name the call, of which the first that is present does."""
 
     def __init__(self, parameters: CallParameters) -> None:
         super().__init__(parameters)
@@ -50,14 +51,14 @@ class AudioStream(Dialect):
 
     def _read_start(self, metadata: dict[str, Any]) -> Start:
         self._stereo = metadata.get("mixType") == "stereo"
-        call_id = next((str(metadata[key]) for key in _ID_KEYS if metadata.get(key)), None)
+        call_id = next((str(metadata[key]) for key in self.id_keys if metadata.get(key)), None)
         try:
             return Start(call_id, int(metadata.get("sampleRate", self.parameters.rate)), "s16le")
         except (ValueError, TypeError, OverflowError):
             raise ProtocolError("the metadata's sampleRate is not a number. Give it in Hz, such as 8000") from None
 
     def _first_channel(self, interleaved: bytes) -> bytes:
-        """The caller's side."""
+        """Return the samples of the first channel, which is the caller's."""
         data = self._partial_frame + interleaved
         whole = len(data) - len(data) % _STEREO_FRAME_BYTES
         self._partial_frame = data[whole:]
@@ -73,6 +74,7 @@ class AudioFork(AudioStream):
     path = "/v1/jambonz"
     example = ({"callSid": "9fb35c28", "sampleRate": 8000, "mixType": "mono"}, "(binary samples)")
     subprotocols = ("audio.jambonz.org", "audio.drachtio.org")
+    id_keys = ("callSid", "id", "uuid")  # jambonz puts the application's own metadata beside `callSid`
 
     def reply(self, body: dict[str, Any]) -> dict[str, Any]:
         return {"type": "json", **body}  # the module logs an error for a message with no type that it knows

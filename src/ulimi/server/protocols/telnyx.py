@@ -24,7 +24,7 @@ class ReorderBuffer:
         self._last_released = -1
 
     def add(self, number: int, audio: bytes) -> bytes:
-        """The audio that is now in order."""
+        """Take a frame, and return the audio that is now in order."""
         if number > self._last_released:
             self._held[number] = audio
         released = []

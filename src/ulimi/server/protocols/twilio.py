@@ -10,21 +10,21 @@ from ulimi.server.protocols.dialect import MediaStream, Start, text_field
 
 
 class Twilio(MediaStream):
-    """Twilio Media Streams. The id is the `callSid`, or else a custom parameter named `id`. The inbound track is used,
-    and nothing comes back. With TWILIO_AUTH_TOKEN set, Twilio's signature takes the place of the token.
+    """Twilio Media Streams. The id is the `callSid`, and each Parameter element gives a parameter. The inbound track
+    is used, and nothing comes back. With TWILIO_AUTH_TOKEN set, Twilio's signature takes the place of the token.
     """
 
     name = "twilio"
     path = "/v1/twilio"
+    parameters_key = "customParameters"
     example = (
-        {"event": "start", "start": {"callSid": "CA7f3e", "tracks": ["inbound"]}},
+        {"event": "start", "start": {"callSid": "CA7f3e", "tracks": ["inbound"], "customParameters": {"top": "3"}}},
         {"event": "media", "media": {"track": "inbound", "payload": "/////w=="}},
         {"event": "stop"},
     )
 
     def read_start(self, start: dict[str, Any]) -> Start:
-        custom = start.get("customParameters") or {}
-        return Start(text_field(custom, "id") if "id" in custom else text_field(start, "callSid"), PHONE_RATE, "mulaw")
+        return Start(text_field(start, "callSid"), PHONE_RATE, "mulaw")
 
 
 def is_signed(headers: Mapping[str, str], address: str, auth_token: str) -> bool:

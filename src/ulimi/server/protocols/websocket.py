@@ -59,14 +59,14 @@ class _Reader:
             await self._send(error_body(str(error)))
             return error
         self._dialect = self._kind(parameters)
-        call = Call(self._service, self._kind.name, parameters, self._send)
-        try:
-            await self._read_messages(call)
-        except UlimiError as error:
-            await self._send(error_body(str(error)))
-            await call.end(str(error))
-            return error
-        await call.end()
+        with contextlib.closing(Call(self._service, self._kind.name, parameters, self._send)) as call:
+            try:
+                await self._read_messages(call)
+            except UlimiError as error:
+                await self._send(error_body(str(error)))
+                await call.end(str(error))
+                return error
+            await call.end()
         return None
 
     async def _read_messages(self, call: Call) -> None:
@@ -83,11 +83,12 @@ class _Reader:
         await flush()
 
     async def _apply(self, call: Call, events: Iterable[Event]) -> bool:
-        """Whether the call goes on."""
+        """Pass the events to the call, and return whether it goes on."""
         for event in events:
             if isinstance(event, Stop):
                 return False
             if isinstance(event, Start):
+                call.set_parameters(self._dialect.parameters)
                 await call.set_format(event.rate, event.encoding)  # first, so that a refused call uses up no id
                 await call.begin(self._dialect.parameters.id or event.call_id or str(uuid.uuid4()))
             else:
@@ -95,7 +96,7 @@ class _Reader:
         return True
 
     async def _send(self, body: dict[str, Any]) -> None:
-        """A client that has gone, or does not read, still has its verdict stored and posted."""
+        """Send a verdict or an error, if the protocol can. A client that has gone, or does not read, is no failure."""
         if message := self._dialect.reply(body):
             with contextlib.suppress(*_CLIENT_GONE):
                 await asyncio.wait_for(self._socket.send_json(message), _SEND_SECONDS)
