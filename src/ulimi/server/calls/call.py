@@ -80,11 +80,10 @@ class Call:
 
     async def set_format(self, rate: int, encoding: Encoding) -> None:
         """Say what the mono samples given to `feed` are. `rate` is in Hz."""
-        model, options = self._service.model, self._parameters.recognition_options(self._service)
+        options = self._parameters.recognition_options(self._service)
 
         def open_stream(_hurried: bool) -> ServedStream:
-            recognizer = model.recognizer(**options)
-            model.download(options.get("effort"))
+            recognizer = self._service.model.recognizer(**options)
             return ServedStream(recognizer, rate, encoding, self._rule, self._parameters.follow)
 
         self._stream = await self._service.run_for_call(self._protocol, open_stream)
@@ -134,12 +133,17 @@ class Call:
             self._pending.clear()
         self._last_packet_seconds, self._gap_filled_seconds = len(audio) / self._sample_bytes / self._rate, 0.0
 
+    async def end_turn(self) -> None:
+        """Judge the caller's turn now, since the client's own turn detector says that it is over."""
+        await self._feed_pending(len(self._pending))
+        await self._advance(None, ServedStream.end_turn)
+
     async def end(self, error: str | None = None) -> None:
         """Publish a final verdict if there is none yet, and log the call. `error` is what the client did wrong."""
         reason = "error" if error else self.end_reason or "hang_up"
         if self.id is not None:
             await self._feed_pending(len(self._pending))
-            await self._advance(None)
+            await self._advance(None, ServedStream.finish)
             if not self._verdict.final:
                 failure = Verdict(status="error", message="the server failed on this call. See its log", final=True)
                 await self._publish(failure if self._failed else Verdict(status="no_speech", final=True))
@@ -177,8 +181,10 @@ class Call:
             self._audio_seconds += size / self._sample_bytes / self._rate
             await self._advance(chunk)
 
-    async def _advance(self, chunk: bytes | Floats | None) -> None:
-        """Give the stream more audio, or with None end it, and publish its verdict if that is new."""
+    async def _advance(
+        self, chunk: bytes | Floats | None, judge: Callable[[ServedStream], Verdict] | None = None
+    ) -> None:
+        """Give the stream more audio to score, or else have `judge` settle it, and publish a verdict that is new."""
         if (stream := self._stream) is None or stream.done or self._failed:
             return
 
@@ -187,7 +193,7 @@ class Call:
             if hurried and not self._was_hurried:
                 self._was_hurried = True
                 self._service.metrics.failures.labels("hurried").inc()
-            return stream.finish() if chunk is None else stream.catch_up()
+            return judge(stream) if judge else stream.catch_up()
 
         try:
             if chunk is not None:

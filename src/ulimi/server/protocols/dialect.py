@@ -27,7 +27,12 @@ class Stop:
     """The client has no more audio."""
 
 
-Event = Start | bytes | Stop
+@dataclass(frozen=True)
+class EndOfTurn:
+    """The caller has stopped for now, and the call goes on."""
+
+
+Event = Start | bytes | EndOfTurn | Stop
 
 
 class Dialect(abc.ABC):

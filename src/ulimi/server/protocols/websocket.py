@@ -14,7 +14,7 @@ from ulimi.server.api.errors import UnavailableError, error_body, error_response
 from ulimi.server.api.parameters import CallParameters
 from ulimi.server.calls.call import Call
 from ulimi.server.logs import log_event
-from ulimi.server.protocols.dialect import Dialect, Event, Start, Stop
+from ulimi.server.protocols.dialect import Dialect, EndOfTurn, Event, Start, Stop
 from ulimi.server.service import Service
 
 _SEND_SECONDS = 2.0
@@ -91,6 +91,8 @@ class _Reader:
                 call.set_parameters(self._dialect.parameters)
                 await call.set_format(event.rate, event.encoding)  # first, so that a refused call uses up no id
                 await call.begin(self._dialect.parameters.id or event.call_id or str(uuid.uuid4()))
+            elif isinstance(event, EndOfTurn):
+                await call.end_turn()
             else:
                 await call.feed(event)
         return True
