@@ -87,7 +87,10 @@ def _arrays_folder(root: Path) -> Path:
         path.mkdir(_PRIVATE_FOLDER, parents=True, exist_ok=True)
         path.chmod(_PRIVATE_FOLDER)
     except PermissionError:  # the cache is shared, and another account owns that folder
-        path = root / f"arrays-{getpass.getuser() if sys.platform == 'win32' else os.getuid()}"
+        if sys.platform == "win32":
+            path = root / f"arrays-{getpass.getuser()}"
+        else:
+            path = root / f"arrays-{os.getuid()}"
         path.mkdir(_PRIVATE_FOLDER, exist_ok=True)
     return path
 

@@ -27,6 +27,7 @@ from ulimi.runtime.blas import ONE_THREAD
 Work = Callable[[Any], Any]
 
 _STDIN, _STDOUT = 0, 1
+_PROTOCOL = 5  # of pickle: the first that does not copy an array before it writes it
 _PICKLING_ERRORS = (TypeError, AttributeError, pickle.PicklingError)
 
 
@@ -51,7 +52,7 @@ class _Helper:
     def map(self, work: Work, items: list[Any]) -> list[Any]:
         """Return the outcomes, or raise what the work raised."""
         try:
-            request = pickle.dumps((None if work is self._work else work, items))
+            request = pickle.dumps((None if work is self._work else work, items), _PROTOCOL)
         except _PICKLING_ERRORS as error:
             raise _NotSent from error
         requests, replies = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
@@ -161,7 +162,7 @@ def _serve() -> None:
             except (AttributeError, ImportError) as error:
                 raise _NotSent from error
             work = new_work or work
-            reply = pickle.dumps([work(item) for item in items])
+            reply = pickle.dumps([work(item) for item in items], _PROTOCOL)
         except BaseException as error:  # the parent waits for a reply, whatever went wrong
             reply = _pickled_error(error)
         replies.write(reply)
