@@ -1,5 +1,7 @@
-"""The web page, in Chromium."""
+"""The server's pages, in Chromium and Firefox."""
 
+import base64
+import re
 import shutil
 
 import numpy as np
@@ -9,19 +11,29 @@ from conftest import speech
 from playwright.sync_api import expect, sync_playwright
 from server_helpers import serving
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-
-WATCH_THE_MICROPHONE = """
+PHONE = {"width": 360, "height": 740}
+# Firefox's fake microphone gives only a tone, so in both browsers a looped recording stands in for the device.
+MICROPHONE = """
 window.tracks = [];
-const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
-navigator.mediaDevices.getUserMedia = async (wanted) => {
+navigator.mediaDevices.getUserMedia = async () => {
   window.asked = true;
   await window.permission;
-  const media = await open(wanted);
-  tracks.push(...media.getTracks());
-  return media;
+  const context = new AudioContext(), output = context.createMediaStreamDestination();
+  const buffer = await context.decodeAudioData(Uint8Array.from(atob(voice), (byte) => byte.charCodeAt(0)).buffer);
+  const source = new AudioBufferSourceNode(context, { buffer, loop: true });
+  source.connect(output);
+  source.start();
+  tracks.push(...output.stream.getTracks());
+  return output.stream;
 };
+undefined
 """
+DROP = """(files) => {
+  const dataTransfer = new DataTransfer();
+  const bytes = (data) => Uint8Array.from(atob(data), (byte) => byte.charCodeAt(0));
+  for (const [name, data] of files) dataTransfer.items.add(new File([bytes(data)], name));
+  document.ondrop({ type: "drop", dataTransfer, preventDefault() {} });
+}"""
 MICROPHONE_IS_OFF = "() => tracks.length && tracks.every((track) => track.readyState === 'ended')"
 
 
@@ -31,7 +43,7 @@ def files(tmp_path_factory):
     debate = np.concatenate([*[speech("en")] * 2, *[speech("sw")] * 2])
     soundfile.write(folder / "debate.wav", debate, 16000)
     soundfile.write(folder / "call.wav", np.column_stack([debate, np.resize(speech("fr"), len(debate))]), 16000)
-    soundfile.write(folder / "french.wav", speech("fr", rate=48000), 48000)
+    soundfile.write(folder / "french.wav", speech("fr"), 16000)
     soundfile.write(folder / "swahili.wav", speech("sw"), 16000)
     for subtype in ("GSM610", "IMA_ADPCM", "ULAW"):
         soundfile.write(folder / f"{subtype}.wav", speech("sw", rate=8000), 8000, subtype)
@@ -39,13 +51,20 @@ def files(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def browser(files):
-    microphone = ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]
-    flags = [*microphone, f"--use-file-for-fake-audio-capture={files / 'french.wav'}"]
+@pytest.fixture(scope="module", params=["chromium", "firefox-esr"])
+def browser(request):
+    """The system's own browser. Playwright drives a stock Firefox over WebDriver BiDi, in the channel moz-firefox."""
+    if not (program := shutil.which(request.param)):
+        pytest.skip(f"needs {request.param}")
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        if request.param == "chromium":
+            yield playwright.chromium.launch(executable_path=program)
+        else:
+            sound_card = {"media.cubeb.force_mock_context": True, "media.autoplay.default": 0}  # a server has none
+            yield playwright.firefox.launch(
+                executable_path=program, channel="moz-firefox", firefox_user_prefs=sound_card
+            )
 
 
 @pytest.fixture(scope="module")
@@ -60,15 +79,28 @@ def page(browser, server):
     page.set_default_timeout(60_000)
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or trouble.append(request.url))
-    page.add_init_script(WATCH_THE_MICROPHONE)
     page.goto(str(server.base_url))
     yield page
     page.close()
     assert not trouble
 
 
+def as_base64(path):
+    return base64.b64encode(path.read_bytes()).decode()
+
+
+def connect_microphone(page, recording):
+    page.evaluate("(data) => { window.voice = data }", as_base64(recording))
+    page.evaluate(MICROPHONE)
+
+
+def scrolls_sideways(page):
+    return page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")
+
+
 def set_field(page, field, text):
-    page.fill(field, text)
+    page.fill(field, "")
+    page.locator(field).press_sequentially(text)  # Firefox reports no change of a field that was filled at once
     page.press(field, "Enter")
 
 
@@ -81,21 +113,48 @@ def test_a_file_with_a_token_its_timeline_and_playback(page, model, files):
         expect(page.locator("#segments button")).to_have_text(["English", "Swahili"])
         page.click("#segments button")
         expect(page.locator("#timeline")).to_have_class("playing")
+        connect_microphone(page, files / "french.wav")
         page.click("#microphone")
         expect(page.locator("#stage")).to_be_visible()
 
 
-def test_a_live_answer_is_marked_final_and_a_double_click_opens_one_microphone(page):
-    page.dblclick("#microphone")
+def test_a_live_answer_is_marked_final_and_a_double_click_opens_one_microphone(page, files):
+    connect_microphone(page, files / "french.wav")
+    page.click("#microphone")
+    page.dispatch_event("#microphone", "click", {"detail": 2})  # over BiDi, dblclick sends two single clicks
     expect(page.locator("#stage")).to_have_text("Provisional")
     expect(page.locator("#stage")).to_have_text("Final")
     expect(page.locator("#verdict")).to_have_text("French")
+    expect(page.locator("#listening")).to_contain_text("The microphone is on")
+    expect(page.locator("#listening")).to_be_visible()
     page.click("#microphone")
     expect(page.locator("#segments button").first).to_have_text("French")
+    expect(page.locator("#listening")).to_be_hidden()
+    expect(page.locator("#stage")).to_be_visible()
+    expect(page.locator("#stage")).to_have_text("Final")
     assert page.evaluate("tracks.map((track) => track.readyState)") == ["ended"]
 
 
-def test_stop_before_the_microphone_has_opened_still_releases_it(page):
+def test_languages_typed_while_speaking_apply_to_all_that_was_said_even_after_a_typo(page, files):
+    connect_microphone(page, files / "french.wav")
+    page.click("#microphone")
+    expect(page.locator("#stage")).to_be_visible()
+    heard = float(re.search(r"([\d.]+) s of speech", page.inner_text("#detail"))[1])
+    set_field(page, "#languages", "fr,qqq")
+    expect(page.locator("#detail")).to_contain_text("The recording goes on")
+    page.evaluate("tracks[0].enabled = false")  # from here on, the microphone gives silence
+    set_field(page, "#languages", "fr,sw")
+    expect(page.locator("#stage")).to_be_visible()
+    with page.expect_request("**/v1/identify?languages=fr%2Csw"):
+        page.click("#microphone")
+    expect(page.locator("#detail")).to_contain_text("microphone.wav")
+    expect(page.locator("#stage")).to_have_text("Final")
+    assert float(re.search(r"([\d.]+) s of speech", page.inner_text("#detail"))[1]) > heard - 0.3
+    assert page.evaluate("tracks.length") == 1
+
+
+def test_stop_before_the_microphone_has_opened_still_releases_it(page, files):
+    connect_microphone(page, files / "french.wav")
     page.evaluate("() => { window.permission = new Promise((resolve) => window.allow = resolve) }")
     page.click("#microphone")
     page.wait_for_function("() => window.asked")
@@ -106,6 +165,7 @@ def test_stop_before_the_microphone_has_opened_still_releases_it(page):
 
 
 def test_choosing_a_file_stops_the_microphone(page, files):
+    connect_microphone(page, files / "french.wav")
     page.click("#microphone")
     page.wait_for_function("() => tracks.length")
     page.set_input_files("#file", files / "swahili.wav")
@@ -117,14 +177,48 @@ def test_the_same_file_again_or_other_languages_ask_again(page, files):
     for _ in range(2):
         with page.expect_request("**/v1/identify*"):
             page.set_input_files("#file", files / "swahili.wav")
-        expect(page.locator(".bar")).to_have_count(3)
+        expect(page.locator("#segments button")).to_have_text(["Swahili"])
         assert page.input_value("#file") == ""  # a browser sends no event for the file that the field holds
-    set_field(page, "#languages", "sw,en")
-    expect(page.locator(".bar")).to_have_count(2)
+    set_field(page, "#languages", "fr,en")
+    expect(page.locator(".bar").first).to_contain_text(re.compile("French|English"))
+
+
+def test_every_dropped_file_is_answered(page, files):
+    page.evaluate(DROP, [(name, as_base64(files / name)) for name in ("french.wav", "notes.txt", "swahili.wav")])
+    buttons = page.locator("#files button")
+    expect(buttons).to_have_text(["french.wav: French", "notes.txt: Error", "swahili.wav: Swahili"])
+    expect(page.locator("#verdict")).to_have_text("French")
+    buttons.last.click()
+    expect(page.locator("#segments button")).to_have_text(["Swahili"])
+
+
+def test_a_failed_timeline_leaves_the_answer(page, files):
+    page.route("**/v1/segment*", lambda route: route.fulfill(status=503, json={"message": "the server is full"}))
+    page.set_input_files("#file", files / "swahili.wav")
+    expect(page.locator("#playback")).to_have_text("There is no timeline. The server is full.")
+    expect(page.locator("#verdict")).to_have_text("Swahili")
+
+
+def test_the_bars_are_the_servers_own_figures_without_the_noise(page, files):
+    result = {"status": "ok", "language": "sw", "name": "Swahili", "probability": 0.62, "speech_seconds": 3}
+    result |= {"probabilities": {"sw": 0.62, "en": 0.127, "fr": 0.003}, "unknown_probability": 0.25}
+    page.route("**/v1/identify*", lambda route: route.fulfill(json=result))
+    page.set_input_files("#file", files / "swahili.wav")
+    expect(page.locator(".bar")).to_have_text(["Swahili62%", "Another language25%", "English13%"])
+
+
+def test_the_pages_fit_a_phone_and_the_reference_gives_this_servers_address(page, server, files):
+    page.set_viewport_size(PHONE)
+    page.evaluate(DROP, [(f"{number}{'_long' * 20}.wav", as_base64(files / "swahili.wav")) for number in range(2)])
+    expect(page.locator("#segments button")).to_have_text(["Swahili"])
+    assert not scrolls_sideways(page)
+    page.click("text=API reference")
+    expect(page.locator("pre").first).to_contain_text(f"http://127.0.0.1:{server.base_url.port}/v1/identify")
+    assert not scrolls_sideways(page)
 
 
 def test_leaving_a_field_whose_value_is_in_use_does_not_start_again(page, files):
-    page.fill("#languages", "sw,en")
+    page.locator("#languages").press_sequentially("sw,en")
     page.set_input_files("#file", files / "swahili.wav")
     page.click("#segments button")
     expect(page.locator("#timeline")).to_have_class("playing")
@@ -153,14 +247,13 @@ def test_each_side_of_a_call_is_labelled_and_keeps_all_its_languages(page, files
     expect(page.locator(".side h3")).to_have_text(["Channel 0 · Share of the speech", "Channel 1 · Probability"])
 
 
-def test_a_renormalised_figure_is_never_shown_alone(page, model, files):
+def test_speech_in_no_candidate_is_shown_as_another_language(page, model, files):
     with serving(model, languages="fr") as narrow:
         page.goto(str(narrow.base_url))
         page.set_input_files("#file", files / "swahili.wav")
-        expect(page.locator("#segments button")).to_have_text(["None of the languages"])
-        expect(page.locator("#verdict")).to_have_text("None of the languages")
-        expect(page.locator(".bar")).to_contain_text(["Another language", "French"])
-        assert int(page.locator(".bar span").last.inner_text().strip("<>%")) < 50
+        expect(page.locator("#segments button")).to_have_text(["Another language"])
+        expect(page.locator("#verdict")).to_have_text("Another language")
+        expect(page.locator(".bar", has_text="Another language")).to_contain_text(re.compile(r"[5-9]\d%"))
 
 
 def test_a_guess_is_not_shown_as_an_answer(page, model, files):

@@ -13,7 +13,7 @@ function sentence(message) {
   return message[0].toUpperCase() + message.slice(1) + (/[.?]$/.test(message) ? "" : ".");
 }
 
-// A GET, or a POST of `file`.
+// Gives the JSON answer to a GET, or to a POST of `file`.
 export async function request(path, signal, file) {
   const token = String.fromCharCode(...tokenBytes()); // a header holds bytes
   const options = { signal, headers: token ? { Authorization: `Bearer ${token}` } : {} };
@@ -36,7 +36,7 @@ export async function request(path, signal, file) {
 }
 
 // Opens a live stream, which lasts until `signal` aborts. Resolves to a function that sends samples.
-// `onEnd` is called when the server ends the stream, with an Error if something went wrong.
+// `onEnd` is called with an Error that says why, if the server ends the stream first.
 export function openStream(rate, signal, onVerdict, onEnd) {
   const address = new URL(`v1/stream?${query({ rate, follow: true })}`, location.href.replace(/^http/, "ws"));
   const token = tokenBytes().map((byte) => byte.toString(16).padStart(2, "0")).join("");
@@ -51,7 +51,7 @@ export function openStream(rate, signal, onVerdict, onEnd) {
   socket.onclose = () => signal.aborted || onEnd(error);
   return new Promise((resolve) => {
     socket.onopen = () => {
-      error = undefined;
+      error = new Error("The server ended the call.");
       resolve((samples) => socket.readyState === WebSocket.OPEN && socket.send(samples));
     };
   });

@@ -4,27 +4,27 @@ const NO_LANGUAGE_COLOUR = "#7b8494";
 const colours = new Map();
 const names = new Map();
 
-export const STATUS_LABELS = { uncertain: "Not sure", unknown: "None of the languages", no_speech: "No speech" };
+export const STATUS_LABELS = { __proto__: null, uncertain: "Not sure", unknown: "Another language", no_speech: "No speech" };
 
 export function setLanguages(languages) {
   colours.clear();
   for (const { language, name } of languages) names.set(language, name);
 }
 
-export const nameOf = (language) => names.get(language) ?? language;
+export const nameOf = (language) => names.get(language) ?? STATUS_LABELS[language] ?? language;
 
 export function colourOf(language) {
-  if (language && !colours.has(language)) colours.set(language, COLOURS[colours.size % COLOURS.length]);
+  if (names.has(language) && !colours.has(language)) colours.set(language, COLOURS[colours.size % COLOURS.length]);
   return colours.get(language) ?? NO_LANGUAGE_COLOUR;
 }
 
-// Of a result or a segment. Empty where the recording has one side.
+// Names the track and channel of a result or a segment. It is empty where the recording has one side.
 export function sideOf({ track, channel }) {
   const parts = [track != null && `Track ${track}`, channel != null && `Channel ${channel}`];
   return parts.filter(Boolean).join(", ");
 }
 
-// Never 0% or 100%, which would promise more than a model knows.
+// A probability is never written as 0% or 100%, which would promise more than a model knows.
 export function percent(probability) {
   if (probability < 0.005) return "<1%";
   return probability >= 0.995 ? ">99%" : `${Math.round(100 * probability)}%`;

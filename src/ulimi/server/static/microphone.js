@@ -26,21 +26,20 @@ function wavFile(chunks, rate) {
 }
 
 // Records until `signal` aborts, which may be before the microphone has opened, and then always releases it.
-// `connect(rate)` gives a promise of the function that takes each chunk. Returns a WAV file, or null with no audio.
-export async function record(signal, connect) {
+// Calls `onOpen(rate)` once, then adds each chunk to `chunks` and calls `onChunk`. Returns a WAV file, or null with no audio.
+export async function record(signal, chunks, onOpen, onChunk) {
   const stopped = new Promise((resolve) => signal.addEventListener("abort", resolve));
   const media = await openMicrophone();
   const context = new AudioContext();
-  const chunks = [];
   try {
     await context.audioWorklet.addModule("static/tap.js");
-    const send = signal.aborted ? null : await Promise.race([connect(context.sampleRate), stopped]);
     if (signal.aborted) return null;
+    onOpen(context.sampleRate);
     const tap = new AudioWorkletNode(context, "tap", { channelCount: 1, channelCountMode: "explicit" });
     const full = new Promise((resolve) => {
       tap.port.onmessage = ({ data }) => {
         chunks.push(Int16Array.from(data, (sample) => 32767 * Math.max(-1, Math.min(1, sample))));
-        send(chunks.at(-1));
+        onChunk(chunks.at(-1));
         if (chunks.length >= CHUNKS_A_SECOND * MAX_SECONDS) resolve();
       };
     });

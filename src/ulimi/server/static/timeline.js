@@ -12,13 +12,20 @@ export function clearTimeline() {
   section.hidden = true;
 }
 
-// Null for a format that the browser cannot decode, as many telephone formats are.
+// Gives null for a format that the browser cannot decode, as many telephone formats are.
 export async function decode(file) {
   try {
     return await new OfflineAudioContext(1, 1, 16000).decodeAudioData(await file.arrayBuffer());
   } catch {
     return null;
   }
+}
+
+export function showTimelineFailure(reason) {
+  lanes.replaceChildren();
+  playback.textContent = `There is no timeline. ${reason}`;
+  canvas.hidden = true;
+  section.hidden = false;
 }
 
 export function showTimeline(buffer, segments) {
@@ -47,7 +54,7 @@ function buttonOf({ start, end, status, language, probability }) {
   return button;
 }
 
-// The largest amplitude in each column of the canvas, from 0 to 1.
+// Gives the largest amplitude in each column of the canvas, from 0 to 1.
 function peaksOf(buffer) {
   const peaks = new Float32Array(canvas.width);
   for (let channel = 0; channel < buffer.numberOfChannels; channel++) {
@@ -60,7 +67,7 @@ function peaksOf(buffer) {
   return peaks.map((peak) => peak / top);
 }
 
-// Grey where nobody speaks, and where the sides speak different languages at once.
+// The waveform is grey where nobody speaks, and where the sides speak different languages at once.
 function colourAt(time) {
   const spoken = new Set(shown.segments.filter(({ start, end }) => start <= time && time < end).map((each) => each.language));
   return colourOf(spoken.size === 1 ? [...spoken][0] : null);
