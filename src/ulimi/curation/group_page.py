@@ -1,19 +1,15 @@
 """The page that `group --report` writes: a map of the clips, and some to listen to from each group."""
 
-import base64
-import os
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import quote
 
 import numpy as np
 
-from ulimi.audio.parquet import shard_row
 from ulimi.common.arrays import Floats
 from ulimi.common.extras import has_extra, warn_without_extra
 from ulimi.common.languages import name_of
 from ulimi.corpus.clip import Clip
-from ulimi.corpus.cuts import opening_mp3
+from ulimi.corpus.playback import Player, embedded_player, linked_player
 from ulimi.curation.grouping import Grouping
 from ulimi.runtime.blas import one_blas_thread
 from ulimi.runtime.files import write_text
@@ -27,7 +23,7 @@ _UNCERTAIN_COLOUR = "#b4bac4"
 
 
 def _map_positions(vectors: Floats) -> Floats:
-    """(vectors, 2), from 0 to 1. t-SNE keeps neighbours together; a few vectors go on their principal axes."""
+    """Return positions (vectors, 2) from 0 to 1, by t-SNE or, for a few vectors, on their principal axes."""
     warn_without_extra("plots", "the map's t-SNE layout")
     centred = vectors - vectors.mean(axis=0)
     left, spreads, _ = np.linalg.svd(centred, full_matrices=False)
@@ -52,30 +48,20 @@ def _points(grouping: Grouping, vectors: Sequence[Floats | None]) -> list[dict[s
     return [{"x": x, "y": y, "row": row} for (row, _), (x, y) in zip(shown, positions, strict=True)]
 
 
-def _link(clip: Clip, page: Path) -> str | None:
-    """From the page to the clip's file, if it has one."""
-    if clip.held or shard_row(clip.path):
-        return None
-    times = f"#t={clip.start},{clip.end or ''}".rstrip(",") if clip.start or clip.end else ""
-    return quote(os.fsencode(Path(os.path.relpath(clip.path.resolve(), page.resolve().parent)).as_posix())) + times
-
-
 def write_group_page(
     path: Path, grouping: Grouping, vectors: Sequence[Floats | None], speech: Method, *, embed_audio: bool
 ) -> None:
-    """`vectors` has an entry for each row of `grouping`."""
+    """Write the page. `vectors` has an entry for each row of `grouping`."""
     import jinja2
 
-    def address(clip: Clip) -> str | None:
-        if embed_audio:
-            return f"data:audio/mpeg;base64,{base64.b64encode(opening_mp3(clip, speech)).decode()}"
-        return _link(clip, path)
+    def player_of(clip: Clip) -> Player:
+        return embedded_player(clip, speech) if embed_audio else linked_player(clip, path)
 
     hues = {each.name: number * _GOLDEN_ANGLE % 360 for number, each in enumerate(grouping.groups)}
     colours = {None: _UNCERTAIN_COLOUR} | {name: f"hsl({hue:.0f} 65% 42%)" for name, hue in hues.items()}
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    templates.globals.update(name_of=name_of, address=address)
+    templates.globals.update(name_of=name_of, player_of=player_of, embed_audio=embed_audio)
     page = templates.get_template("group_page.html")
     write_text(path, page.render(grouping=grouping, points=_points(grouping, vectors), colours=colours))

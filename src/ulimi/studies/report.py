@@ -13,18 +13,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from ulimi.common.errors import UsageError
 from ulimi.common.extras import has_extra, warn_without_extra
 from ulimi.common.languages import name_of
-from ulimi.corpus.clip import Clip
-from ulimi.corpus.cuts import opening_mp3
+from ulimi.corpus.playback import Player, embedded_player
 from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
 from ulimi.evaluation import metrics
 from ulimi.evaluation.figures import NO_ANSWER, Evaluation
 from ulimi.evaluation.trials import Trial
 from ulimi.inference.options import RecognitionKeywords
 from ulimi.model.model import Model
-from ulimi.runtime.files import check_writable, write_text
+from ulimi.runtime.files import PAGE_SUFFIXES, check_output, write_text
 from ulimi.studies.comparison import compare
 from ulimi.studies.families import FamilySource, families_of, family_accuracy
 from ulimi.studies.plots import Axis, line_plot
@@ -46,29 +44,21 @@ class _Error:
     answer: str
     status: str
     probability: float
-    audio: str | None
-
-
-def _data_address(kind: str, data: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
-
-
-def _mp3_address(clip: Clip, model: Model) -> str:
-    return _data_address("audio/mpeg", opening_mp3(clip, model.recipe.speech))
+    player: Player
 
 
 def _normal_deviates(percent: ArrayLike) -> ArrayLike:
-    """The scale of a DET plot. Rates below the lowest tick are drawn on it, so that a perfect curve still shows."""
+    """Map rates to a DET plot's scale. Those below the lowest tick are drawn on it, so that a perfect curve shows."""
     return ndtri(np.clip(np.asarray(percent) / 100, 1e-3, 1 - 1e-3))
 
 
 def _ticks_up_to_100(lowest: float) -> list[float]:
-    """Six ticks, from the multiple of 10 below `lowest`."""
+    """Return six ticks, from the multiple of 10 below `lowest`."""
     return np.linspace(min(lowest // 10 * 10, 90), 100, 6).tolist()
 
 
 def _plots(whole: Mapping[str, Evaluation], by_duration: Mapping[str, Mapping[int, Evaluation]]) -> dict[str, str]:
-    """SVG images as data addresses, with a line for each model. A plot with no line is left out."""
+    """Return SVG images as data addresses, with a line for each model. A plot with no line is left out."""
     lines: dict[str, dict[str, tuple[ArrayLike, ArrayLike]]] = defaultdict(dict)
     lowest_right = 100.0
     for name, evaluation in whole.items():
@@ -104,7 +94,7 @@ def _plots(whole: Mapping[str, Evaluation], by_duration: Mapping[str, Mapping[in
         plot: line_plot(own, *axes[plot], "svg", diagonal=plot in ("det", "reliability"), dots=plot != "det")
         for plot, own in lines.items()
     }
-    return {plot: _data_address("image/svg+xml", image) for plot, image in images.items()}
+    return {plot: f"data:image/svg+xml;base64,{base64.b64encode(image).decode()}" for plot, image in images.items()}
 
 
 def _most_confident(model: Model, evaluation: Evaluation, trials: Iterable[Trial], embed_audio: bool) -> list[_Error]:
@@ -117,14 +107,14 @@ def _most_confident(model: Model, evaluation: Evaluation, trials: Iterable[Trial
             evaluation.answer(trial),
             posterior.status(evaluation.min_probability),
             posterior.confidence,
-            _mp3_address(trial.clip, model) if embed_audio else None,
+            embedded_player(trial.clip, model.recipe.speech) if embed_audio else Player(),
         )
         for trial, posterior in scored[:_ERRORS_SHOWN]
     ]
 
 
 def _thresholds(evaluation: Evaluation) -> list[tuple[float, float, float | None, float | None]]:
-    """Rows of a threshold, the share of clips named, the share of those right, and the share of strangers named."""
+    """Return rows of a threshold and three shares: of clips named, of those right, and of strangers named."""
     rows = []
     for threshold in sorted({*_THRESHOLDS, evaluation.min_probability}):
         strangers = [trial.is_named(threshold) for trial in evaluation.strangers]
@@ -133,7 +123,7 @@ def _thresholds(evaluation: Evaluation) -> list[tuple[float, float, float | None
 
 
 def _strangers(evaluation: Evaluation) -> list[tuple[str, int, Counter[str]]]:
-    """Rows of a language that is no candidate, its clips, and what they were wrongly named. The worst comes first."""
+    """Return rows of a language that is no candidate, its clips, and what they were wrongly named, worst first."""
     clips = Counter(trial.clip.language for trial in evaluation.strangers)
     answers = {label: Counter[str]() for label in clips}
     for trial in evaluation.strangers:
@@ -149,7 +139,7 @@ def _why_unanswered(trial: Trial) -> str:
 
 
 def _section(model: Model, evaluation: Evaluation, source: FamilySource, embed_audio: bool) -> dict[str, Any]:
-    """What the page shows of one model."""
+    """Return what the page shows of one model."""
     confusion = evaluation.figures.confusion
     shown = ({answer for row in confusion.values() for answer in row} | confusion.keys()) - {NO_ANSWER}
     families = families_of(shown, source)
@@ -192,12 +182,12 @@ def report(
     The other keywords are those of `Model.evaluate`.
     """
     path, named = Path(path), {models.recipe.name: models} if isinstance(models, Model) else models
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"the report {path} must end in .html, so that it replaces no other kind of file")
-    check_writable(path)
+    check_output(path, force=True, inputs=[corpus, families, label_map], suffixes=PAGE_SUFFIXES)
     families_of([], families)  # a bad table should fail before the long work
     warn_without_extra("plots", "the drawing of curves")
-    read = read_corpus(corpus, label_map, split="test")
+    read = read_corpus(
+        corpus, label_map, split="test", known=[each for model in named.values() for each in model.languages]
+    )
 
     def evaluate(model: Model, limit: float | None) -> Evaluation:
         return model.evaluate(read, seconds=limit, include_seen=include_seen, jobs=jobs, **options)
@@ -217,6 +207,7 @@ def report(
         headlines={name: each.figures.headlines() for name, each in whole.items()},
         differences={name: compare(whole[first], whole[name]) for name in others},
         by_duration=by_duration,
+        embed_audio=embed_audio,
         reaching={
             limit: max(sum(trial.seconds >= limit for trial in each.answered) for each in whole.values())
             for limit in durations
