@@ -1,5 +1,6 @@
 import csv
 import shutil
+import sys
 
 import pytest
 from conftest import TEST, run
@@ -7,6 +8,8 @@ from conftest import TEST, run
 import ulimi
 from ulimi.cli import inference
 from ulimi.cli.destination import run_settings
+from ulimi.corpus.tables.text import read_table
+from ulimi.inference.ensemble import Ensemble
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
@@ -43,13 +46,26 @@ def test_resuming_retries_errors_keeps_other_rows_and_refuses_other_options(mode
     assert identify("./heap")[1] == [("./heap/a.opus", "ok"), *rows[1:]]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse these names")
+def test_odd_file_names_come_back_from_the_table(model_file, tmp_path):
+    names = [" a.opus", "b\r.opus", "caf\udce9.opus"]
+    for name in names:
+        shutil.copy(TEST / "en/m3/0.opus", tmp_path / name)
+    arguments = ["identify", *names, "-m", model_file, "-o", "f.csv", "--resume"]
+    run(*arguments, cwd=tmp_path)
+    assert [row.cells[0] for row in read_table(tmp_path / "f.csv", {"path": ["path"]}).rows] == names
+    assert "wrote 0 results" in run(*arguments, cwd=tmp_path).stderr
+
+
 def test_settings_differ_just_when_the_results_could(model):
     def settings(which=model, track="default", **options):
         return run_settings(which, options, track)
 
     assert settings(languages=["sw,en"]) == settings(languages=["English", "sw"])
     assert settings() == settings(languages="en,fr,sw")
-    other = ulimi.Model(model.recipe, model.summary, model.arrays | {"0.means": model.arrays["0.means"] + 1})
+    arrays = model.ensemble.to_arrays()
+    ensemble = Ensemble.from_arrays(model.recipe, arrays | {"0.means": arrays["0.means"] + 1})
+    other = ulimi.Model(ensemble, model.summary, model.seen)
     changes = [{"languages": "en,sw"}, {"prior": "en=0.9"}, {"closed_set": True}, {"min_probability": 0}]
     for change in [*changes, {"track": "all"}, {"which": other}]:
         assert settings(**change) != settings(), change

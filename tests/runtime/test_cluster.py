@@ -68,6 +68,7 @@ def test_a_cluster_gives_the_local_model_even_when_a_worker_is_killed(tmp_path, 
         with pytest.raises(ulimi.UlimiError, match="has gone"):
             for _ in remote.identify_all([TEST] * 50, scheduler=address):
                 scheduler.kill()
-    for name, array in local.arrays.items():
-        np.testing.assert_allclose(remote.arrays[name], array, rtol=1e-5, atol=1e-7)
+    trained_remotely = remote.ensemble.to_arrays()
+    for name, array in local.ensemble.to_arrays().items():
+        np.testing.assert_allclose(trained_remotely[name], array, rtol=1e-5, atol=1e-7)
     assert not any(b'"rows"' in path.read_bytes()[:200] for path in tmp_path.glob("driver/arrays/*/*"))

@@ -1,6 +1,5 @@
 """Where the rows of `identify` go: standard output, a plain file, or a file that can be resumed."""
 
-import hashlib
 import math
 import sys
 from collections import Counter
@@ -89,12 +88,9 @@ class Destination:
 def run_settings(model: "Model", options: RecognitionKeywords, track: Track, listen: Listen = None) -> dict[str, Any]:
     """Collect all that decides a batch's results, so that two spellings of one option compare equal."""
     recognizer = model.recognizer(**options)
-    fingerprint = hashlib.sha256(repr(model.languages).encode())
-    for name in sorted(model.arrays):
-        fingerprint.update(model.arrays[name].tobytes())
     shares = [round(math.exp(log_prior), 9) for log_prior in recognizer.candidates.log_priors]
     return {
-        "the model": fingerprint.hexdigest()[:16],
+        "the model": model.fingerprint,
         "--effort": model.effort,
         "--languages": recognizer.labels if len(recognizer.labels) < len(model.languages) else None,
         "--prior": dict(zip(recognizer.labels, shares, strict=True)) if len(set(shares)) > 1 else None,
