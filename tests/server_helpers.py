@@ -22,7 +22,7 @@ import httpx
 import psutil
 import pytest
 import soundfile
-from conftest import TEST, command, speech
+from conftest import TEST, command, pcm, speech
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
@@ -99,7 +99,7 @@ def serving(model, *, wait=True, **options):
     """A server on threads of this process. `client.state.drain` does what SIGTERM would."""
     config, state, ready = ServerConfig.from_options(**options), SharedState(1), threading.Event()
     with socket.create_server(("127.0.0.1", 0)) as web, socket.create_server(("127.0.0.1", 0)) as audiosocket:
-        arguments = (model, config, Listeners(web, audiosocket), state, 0, ready.set)
+        arguments = (model, config, Listeners(web, audiosocket), state, 0, ready.set, lambda _: None)
         with Client(web.getsockname()[1], audiosocket.getsockname()[1]) as client:
             client.state, client.thread = state, threading.Thread(target=run_worker, args=arguments, daemon=True)
             client.thread.start()
@@ -132,6 +132,16 @@ def serve_command(*arguments, env=None, **popen):
         finally:
             process.kill()  # workers notice, and drain
         assert "Traceback" not in read_log(), read_log()
+
+
+def open_calls(server, stack, names):
+    """Return the sockets of calls that each have a provisional verdict with a language, and wait for more audio."""
+    unhurried = "target=1&max_silence=600&deadline=600"
+    streams = [stack.enter_context(server.socket(f"/v1/stream?id={name}&{unhurried}")) for name in names]
+    for name, stream in zip(names, streams, strict=True):
+        stream.send(pcm(SWAHILI[:40000]))
+        eventually(lambda name=name: server.verdict(name).get("language"))
+    return streams
 
 
 def workers_of(server):

@@ -19,6 +19,7 @@ from ulimi.server.config import ServerConfig
         ({"webhook": "calls.example"}, "--webhook"),
         ({"store": "postgres://localhost"}, "--store"),
         ({"drain_seconds": float("nan")}, "drain_seconds"),
+        ({"collect_share": 5}, "collect_share"),
         ({"port": 70000}, "port"),
         ({"prot": 1}, "prot"),
     ],

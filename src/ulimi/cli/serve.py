@@ -3,11 +3,11 @@
 import copy
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, get_args
 
 from typer import Option
 
-import ulimi
 from ulimi import server
 from ulimi.cli import options
 from ulimi.cli.defaults import given
@@ -44,6 +44,12 @@ def serve(
         str | None,
         Option(metavar="FILE|URL", help="Keep verdicts in a file, or at redis://HOST for several machines to share."),
     ] = None,
+    collect: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the opening speech of doubtful calls, and of a random share.")
+    ] = None,
+    collect_share: Annotated[float, Option(help="The share of all calls kept at random.")] = ServerConfig.collect_share,
+    collect_mb: Annotated[float, Option(help="Past this size the oldest kept calls go.")] = ServerConfig.collect_mb,
+    collect_days: Annotated[float, Option(help="Kept calls are deleted at this age.")] = ServerConfig.collect_days,
     languages: options.Languages = None,
     prior: options.Prior = None,
     closed_set: options.ClosedSet = RecognitionOptions.closed_set,
@@ -76,6 +82,7 @@ def serve(
     """Serve uploads, live calls and a web page.
 
     Each option can also come from the environment, as ULIMI_LANGUAGES=fr,sw or ULIMI_MAX_SILENCE=2.
+    SIGHUP loads the model's file again, with no call dropped.
     """
-    chosen = {name: value for name, value in locals().items() if name not in ("model", "device", "workers")}
-    server.run(ulimi.load(model, **given(device=device, effort=effort)), workers=workers, **given(**chosen))
+    chosen = {name: value for name, value in locals().items() if name not in ("model", "workers")}
+    server.run(model, workers=workers, **given(**chosen))

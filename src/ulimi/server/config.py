@@ -2,6 +2,7 @@
 
 import ipaddress
 import math
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
@@ -19,7 +20,17 @@ CORES_PER_WORKER = 4
 """This weighs the interpreter lock, which a process's threads share, against each process's copy of the encoders."""
 REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
 _MAX_PORT = 65535
-_POSITIVE = ("max_streams", "max_upload_mb", "max_audio_seconds", "idle_seconds", "drain_seconds", "jobs", "workers")
+_POSITIVE = (
+    "max_streams",
+    "max_upload_mb",
+    "max_audio_seconds",
+    "idle_seconds",
+    "drain_seconds",
+    "jobs",
+    "workers",
+    "collect_mb",
+    "collect_days",
+)
 
 
 def ip_address_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
@@ -54,6 +65,10 @@ class ServerConfig:
     twilio_token: str = field(default="", repr=False)
     webhook: str | None = field(default=None, repr=False)
     store: str | None = field(default=None, repr=False)
+    collect: str | os.PathLike[str] | None = None
+    collect_share: float = 0.05
+    collect_mb: float = 1000.0
+    collect_days: float = 30.0
     recognition: RecognitionOptions = field(default_factory=RecognitionOptions)
     stopping: StoppingRule = field(default_factory=StoppingRule)
     max_streams: int | None = None
@@ -84,6 +99,11 @@ class ServerConfig:
         self._check_exposure()
 
     @property
+    def recognition_keywords(self) -> dict[str, Any]:
+        """The recognition options that the operator gave. The model has its own defaults for the others."""
+        return {name: value for name, value in vars(self.recognition).items() if value is not None}
+
+    @property
     def loopback(self) -> bool:
         return is_loopback(self.host)
 
@@ -111,6 +131,8 @@ class ServerConfig:
         for name in _POSITIVE:
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise UsageError(f"{name} is {value}. Give a number above 0")
+        if not 0 <= self.collect_share <= 1:
+            raise UsageError(f"collect_share is {self.collect_share}. Give a number from 0 to 1")
         for port in (self.port, self.audiosocket or 0):
             if not 0 <= port <= _MAX_PORT:
                 raise UsageError(f"there is no port {port}. Give one from 0 to {_MAX_PORT}")

@@ -25,6 +25,7 @@ _FLUSH_SECONDS = 0.5
 _PLAIN_VALUE = re.compile(r"[\w./:@+-]{1,200}", re.ASCII)
 _POLLED_PATHS = ("/healthz", "/readyz", "/metrics")
 _REQUEST_ID = "x-request-id"
+_VERDICT_FIELDS = ("status", "language", "probability", "speech_seconds", "call_seconds", "model")
 
 
 def log_event(event: str, level: int = logging.INFO, **fields: Any) -> None:
@@ -34,7 +35,7 @@ def log_event(event: str, level: int = logging.INFO, **fields: Any) -> None:
 
 def verdict_fields(body: dict[str, Any]) -> dict[str, Any]:
     """Return the part of a result's JSON that is worth logging."""
-    return {name: body.get(name) for name in ("status", "language", "probability", "speech_seconds", "call_seconds")}
+    return {name: body[name] for name in _VERDICT_FIELDS if name in body}
 
 
 class _LineFormatter(logging.Formatter):

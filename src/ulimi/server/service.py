@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from ulimi.common.effort import Effort
@@ -18,6 +19,7 @@ from ulimi.server.calls.detection import DetectionBatcher
 from ulimi.server.calls.store import open_store
 from ulimi.server.calls.verdicts import RENEW_SECONDS, Verdicts
 from ulimi.server.calls.webhook import Webhook
+from ulimi.server.collection.collector import EXPIRY_CHECK_SECONDS, Collector
 from ulimi.server.config import CALLS_PER_CORE, ServerConfig
 from ulimi.server.metrics import Metrics
 from ulimi.server.process.connections import IdleConnections, raise_descriptor_limit
@@ -33,6 +35,11 @@ BUSY_SECONDS = 1.0
 _CLOSING_SECONDS = 1.5  # of `EXIT_SECONDS`, left for the log and the interpreter
 
 
+def _up_to(effort: Effort) -> tuple[Effort, ...]:
+    lightest_first = get_args(Effort)
+    return lightest_first[: lightest_first.index(effort) + 1]
+
+
 async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
     while True:
         await chore()
@@ -44,10 +51,10 @@ class Service:
 
     def __init__(self, model: Model, config: ServerConfig, state: SharedState, worker: int = 0) -> None:
         self.model, self.config, self.state = model, config, state
-        self.metrics = Metrics(state)
+        self.metrics = Metrics(state, lambda: self.model.fingerprint)
         self.verdicts = Verdicts(open_store(config.store), self.metrics)
         self.idle = IdleConnections(config.idle_seconds, raise_descriptor_limit())
-        self.effort: Effort = config.recognition.effort or model.effort
+        self.collector = Collector(Path(config.collect), config, self.metrics) if config.collect else None
         self._webhook = Webhook(config.webhook, config.token, self.metrics) if config.webhook else None
         self._threads = ThreadPoolExecutor(config.cores_per_process, "call")
         self._worker, self._open_calls = worker, 0
@@ -58,23 +65,32 @@ class Service:
         self._chores: list[asyncio.Task[None]] = []
 
     @property
+    def effort(self) -> Effort:
+        return self.config.recognition.effort or self.model.effort
+
+    @property
     def efforts(self) -> tuple[Effort, ...]:
         """The efforts that a request may ask for, which are the server's own and the lighter ones."""
-        lightest_first = get_args(Effort)
-        return lightest_first[: lightest_first.index(self.effort) + 1]
+        return _up_to(self.effort)
 
-    def warm_up(self) -> None:
-        """Fetch and open all that a request can need. Until this returns, work is refused."""
-        for effort in self.efforts:
-            self.model.warm_up(effort)
+    def use_model(self, model: Model) -> None:
+        """Fetch and open all that a request can need, and then give `model` all new work.
+
+        Open calls keep the model that they began with. Until the first model is ready, work is refused.
+        """
+        for effort in _up_to(self.config.recognition.effort or model.effort):
+            model.warm_up(effort)
         code_of("English")  # loads the table of language names
-        self._warm = True
+        _ = model.fingerprint  # hashing the model must not hold up the event loop
+        self.model, self._warm = model, True
 
     async def start(self) -> None:
         """Begin the work that no request asks for. A store that is down stops a new server, but not a new worker."""
         if not self.state.started:
             await self.verdicts.check_writable()
         self._chores.append(asyncio.create_task(_repeat(self.verdicts.renew, RENEW_SECONDS)))
+        if self.collector:
+            self._chores.append(asyncio.create_task(_repeat(self.collector.delete_expired, EXPIRY_CHECK_SECONDS)))
 
     def check_ready(self, *, despite_drain: bool = False) -> None:
         if self.state.draining and not despite_drain:
@@ -122,7 +138,7 @@ class Service:
         await self.verdicts.save(verdict, keep_seconds)
         if verdict["final"]:
             self.state.note_final_verdict()
-            self.metrics.results.labels(protocol, verdict["status"]).inc()
+            self.metrics.count_result(protocol, verdict["model"], verdict)
             if self._webhook:
                 self._webhook.post(verdict["id"], json.dumps(verdict))
 
@@ -134,6 +150,8 @@ class Service:
             chore.cancel()
         await asyncio.gather(*self._chores, return_exceptions=True)
         await self.verdicts.close()
+        if self.collector:
+            await self.collector.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     def _count_calls(self, change: int) -> None:

@@ -10,6 +10,7 @@ from server_helpers import (
     SWAHILI,
     eventually,
     needs_redis,
+    open_calls,
     redis_server,
     replies,
     serve_command,
@@ -20,17 +21,6 @@ from server_helpers import (
 
 from ulimi.server.calls.store import open_store
 from ulimi.server.calls.verdicts import LEASE_SECONDS, Verdicts
-
-UNHURRIED = "target=1&max_silence=600&deadline=600"
-
-
-def open_calls(server, stack, names):
-    """Return the sockets of calls that each have a provisional verdict with a language."""
-    streams = [stack.enter_context(server.socket(f"/v1/stream?id={name}&{UNHURRIED}")) for name in names]
-    for name, stream in zip(names, streams, strict=True):
-        stream.send(pcm(SWAHILI[:40000]))
-        eventually(lambda name=name: server.verdict(name).get("language"))
-    return streams
 
 
 def test_a_provisional_verdict_lasts_as_long_as_its_call_and_is_not_given_for_routing(model, monkeypatch):

@@ -43,12 +43,12 @@ def streamed(server, call_id, data, rate, encoding):
 
 
 def test_the_end_of_a_turn_is_judged_at_once_and_the_call_goes_on(server, model):
-    turns, expected = [pcm(SWAHILI[:30001]), pcm(speech("fr", rate=8000)[:40001])], []
+    turns, expected = [pcm(SWAHILI[:30001]), pcm(SWAHILI[30001:56000])], []
     library = model.stream(target=1, follow=True)
     for turn in turns:
         library.feed(turn)
         expected.append(library.end_turn())
-    assert [each.call_seconds for each in expected] == pytest.approx([3.75, 8.75], abs=0.05)
+    assert [each.call_seconds for each in expected] == pytest.approx([3.75, 7.0], abs=0.05)
     received = server.call("/v1/stream?target=1&follow=true", [turns[0], "end_turn", turns[1], "end_turn", "end"])
     finals = [(each["language"], each["call_seconds"]) for each in received if each["final"]]
     assert [finals[0], finals[-1]] == [(each.language, each.call_seconds) for each in expected]
@@ -58,7 +58,7 @@ def test_raw_samples_equal_the_library(server, model):
     data = pcm(SWAHILI)[:40001]
     last = server.call("/v1/stream?rate=8000&target=1", [*frames(data, 777), "end"])[-1]
     *_, expected = model.stream(target=1).listen([data])
-    assert last == {"id": last["id"], **roughly(expected.to_dict())}
+    assert last == {"id": last["id"], "model": model.fingerprint, **roughly(expected.to_dict())}
 
 
 @pytest.mark.parametrize(

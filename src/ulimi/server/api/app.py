@@ -19,9 +19,10 @@ from ulimi.inference.recognizer import Recognizer
 from ulimi.inference.results import Result, Segment
 from ulimi.inference.timeline import segment
 from ulimi.server.api import schemas
+from ulimi.server.api.corrections import take_correction
 from ulimi.server.api.errors import error_response, status_of
 from ulimi.server.api.guard import Guard
-from ulimi.server.api.parameters import CandidateParameters, LookupParameters, UploadParameters
+from ulimi.server.api.parameters import CandidateParameters, CorrectionParameters, LookupParameters, UploadParameters
 from ulimi.server.api.reference import operation, render_reference
 from ulimi.server.api.uploads import Uploads
 from ulimi.server.calls.call import canonical_id
@@ -33,6 +34,7 @@ from ulimi.server.service import Service
 _STATIC = Path(__file__).parents[1] / "static"
 _PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
 _UPLOAD_ERRORS = (400, 401, 403, 408, 413, 422, 503)
+_CALL_ERRORS = (400, 401, 404, 503)
 
 
 def create_app(service: Service, uploads: Uploads) -> FastAPI:
@@ -84,7 +86,7 @@ def _upload_routes(service: Service, uploads: Uploads) -> APIRouter:
         """The language of a recording. With several talkers or tracks, it is the one with the most speech."""
         results, parameters, _ = await uploads.analyse(request, _identify)
         body = parameters.result_body(main_side(results))
-        service.metrics.results.labels("upload", body["status"]).inc()
+        service.metrics.count_result("upload", request.state.log["model"], body)
         request.state.log.update(verdict_fields(body))
         return JSONResponse(body)
 
@@ -104,7 +106,7 @@ def _upload_routes(service: Service, uploads: Uploads) -> APIRouter:
 def _lookup_routes(service: Service) -> APIRouter:
     router = APIRouter()
 
-    @router.get("/v1/calls/{id}", **operation(schemas.Verdict, LookupParameters, (400, 401, 404, 503)))
+    @router.get("/v1/calls/{id}", **operation(schemas.Verdict, LookupParameters, _CALL_ERRORS))
     async def call(id: str, request: Request) -> Response:
         """A live call's verdict so far, whichever protocol or process took the call."""
         parameters = LookupParameters.parse(request.query_params.multi_items(), ignore_unknown=True)
@@ -115,6 +117,13 @@ def _lookup_routes(service: Service) -> APIRouter:
             raise HTTPException(404, "that call has no final verdict yet. Ask again once its stream has closed")
         request.state.log.update(verdict_fields(verdict))
         return JSONResponse(verdict)
+
+    @router.post("/v1/calls/{id}/correction", **operation(schemas.Correction, CorrectionParameters, _CALL_ERRORS))
+    async def correction(id: str, request: Request) -> Response:
+        """Say which language a caller really spoke, in the query, a form or JSON. It labels the call's kept speech."""
+        taken = await take_correction(service, canonical_id(id), request)
+        request.state.log.update(language=taken.language, kept=taken.kept)
+        return JSONResponse(asdict(taken))
 
     @router.get("/v1/languages", **operation(list[schemas.Language], CandidateParameters, (400, 401)))
     def languages(request: Request) -> Response:
@@ -147,7 +156,7 @@ def _operator_routes(service: Service) -> APIRouter:
 
     @router.get("/metrics", response_class=PlainTextResponse, **operation(None, errors=(401,)))
     def metrics() -> Response:
-        """For Prometheus: ulimi_results_total, ulimi_failures_total, ulimi_work_seconds and ulimi_open_streams."""
+        """For Prometheus: results, languages, confidence, corrections, failures, work, open calls and the model."""
         return Response(service.metrics.render(), media_type=CONTENT_TYPE_LATEST)
 
     return router

@@ -61,6 +61,10 @@ class LookupParameters(Parameters):
     final: Annotated[bool, _parameter("Answer 404 unless the verdict is final. Give it to route a call.", True)] = False
 
 
+class CorrectionParameters(Parameters):
+    language: Annotated[str | None, _parameter("The language that the caller spoke, as a code or a name.", "sw")] = None
+
+
 class CandidateParameters(Parameters):
     languages: Annotated[
         list[str] | None,
@@ -69,7 +73,7 @@ class CandidateParameters(Parameters):
 
     def recognition_options(self, service: Service) -> RecognitionKeywords:
         """Return the options that the request or else the operator gave. The model's own defaults fill in the rest."""
-        own = {name: value for name, value in vars(service.config.recognition).items() if value is not None}
+        own = service.config.recognition_keywords
         if self.languages:
             own.pop("prior", None)  # it is for the server's own languages
         options = own | {"effort": service.effort} | self._given(RecognitionOptions)

@@ -25,6 +25,20 @@ class Verdict(results.Verdict):
 
     id: str
     """The call's id."""
+    model: str
+    """The fingerprint of the model that took the call."""
+
+
+@dataclass(frozen=True)
+class Correction:
+    """The answer to a correction."""
+
+    id: str
+    """The call's id."""
+    language: str
+    """The language, as it is recorded."""
+    kept: bool
+    """Whether --collect had kept the call's speech, which now has that label."""
 
 
 @dataclass(frozen=True)
@@ -89,8 +103,9 @@ _FRENCH: dict[str, Any] = {
 # Each example holds just the fields that are always sent. A class comes after its parent.
 _describe(results.Result(**_FRENCH, path="call.wav"))
 _describe(results.Verdict(**_FRENCH))
-_describe(Verdict(**_FRENCH, id="call-42", final=True, call_seconds=4.6))
+_describe(Verdict(**_FRENCH, id="call-42", model="3fa9c1d27b40", final=True, call_seconds=4.6))
 _describe(results.Segment(start=0.42, end=7.9, language="fr", probability=0.96, channel=None))
+_describe(Correction("call-42", "sw", kept=True))
 _describe(Language("sw", "Swahili"))
 _describe(Health())
 _describe(Error(message="there is no parameter 'langs'. Did you mean 'languages'?"))

@@ -53,10 +53,11 @@ class Uploads:
         self._check_size(int(request.headers.get("content-length", 0)))
         with self._slot(), self._reporting_disk_errors():
             async with self._form(request) as (upload, parameters):
-                options = parameters.recognition_options(self._service)
+                model, options = self._service.model, parameters.recognition_options(self._service)
+                request.state.log.update(model=model.fingerprint)
 
                 def work() -> Outcome:
-                    recognizer = self._service.model.recognizer(**options)
+                    recognizer = model.recognizer(**options)
                     return analysis(recognizer, upload, self._config.max_audio_seconds, parameters)
 
                 with self._service.metrics.work.labels("upload").time():

@@ -17,6 +17,7 @@ from ulimi.inference.results import Verdict
 from ulimi.inference.stream import ServedStream
 from ulimi.server.api import schemas
 from ulimi.server.api.parameters import CallParameters
+from ulimi.server.collection.collector import OpeningAudio
 from ulimi.server.logs import log_event, logger, verdict_fields
 from ulimi.server.service import Service
 
@@ -49,6 +50,8 @@ class Call:
         on_verdict: Callable[[dict[str, Any]], Awaitable[None]] | None = None,
     ) -> None:
         self._service, self._protocol, self._on_verdict = service, protocol, on_verdict
+        self._model = service.model  # a reload does not change it during the call
+        self._opening: OpeningAudio | None = None
         self.id: str | None = None
         self._verdict = Verdict(status="no_speech")
         self._stream: ServedStream | None = None
@@ -83,12 +86,13 @@ class Call:
         options = self._parameters.recognition_options(self._service)
 
         def open_stream(_hurried: bool) -> ServedStream:
-            recognizer = self._service.model.recognizer(**options)
+            recognizer = self._model.recognizer(**options)
             return ServedStream(recognizer, rate, encoding, self._rule, self._parameters.follow)
 
         self._stream = await self._service.run_for_call(self._protocol, open_stream)
         self._verdict = self._stream.verdict
         self._rate, self._sample_bytes = rate, BYTES_PER_SAMPLE[encoding]
+        self._opening = OpeningAudio(rate, encoding) if self._service.collector else None
 
     @property
     def end_reason(self) -> str | None:
@@ -151,7 +155,7 @@ class Call:
             "call",
             id=self.id,
             protocol=self._protocol,
-            **verdict_fields(self._verdict.to_dict()) if self.id else {},
+            **verdict_fields(self._body) if self.id else {},
             seconds=round(time.monotonic() - self._opened_at, 3),
             ended=reason,
             error=error,
@@ -179,6 +183,8 @@ class Call:
         if chunk := bytes(self._pending[:size]):
             del self._pending[:size]
             self._audio_seconds += size / self._sample_bytes / self._rate
+            if self._opening:
+                self._opening.add(chunk, speech_began=self._verdict.speech_seconds > 0)
             await self._advance(chunk)
 
     async def _advance(
@@ -212,13 +218,17 @@ class Call:
     async def _publish(self, verdict: Verdict) -> None:
         self._verdict = verdict
         body = self._body
+        if verdict.final and self._opening and self._service.collector:
+            self._service.collector.offer(body["id"], verdict, body["model"], self._opening)
+            self._opening = None
         await self._service.publish(self._protocol, body, self._keep_seconds)
         if self._on_verdict:
             await self._on_verdict(body)
 
     @property
     def _body(self) -> dict[str, Any]:
-        return self._parameters.result_body(schemas.Verdict(**vars(self._verdict), id=self.id or ""))
+        verdict = schemas.Verdict(**vars(self._verdict), id=self.id or "", model=self._model.fingerprint)
+        return self._parameters.result_body(verdict)
 
     @property
     def _keep_seconds(self) -> float:

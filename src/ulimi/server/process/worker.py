@@ -110,31 +110,39 @@ def run_worker(
     state: SharedState,
     index: int,
     on_ready: Callable[[], None],
+    poll_for_model: Callable[[Callable[[Model], None]], None],
 ) -> None:
-    """Serve until `state` has drained. The event loop has its own thread, so probes are answered during warm-up."""
+    """Serve until `state` has drained. The event loop has its own thread, so probes are answered during warm-up.
+
+    `poll_for_model` is called often, with the function that puts a new model to use.
+    """
     service = Service(model, config, state, index)
     if state.started:  # the other workers are taking calls, which this one would refuse while it warms up
-        service.warm_up()
+        service.use_model(model)
     server = _Server(service, listeners)
     loop_thread = threading.Thread(target=server.run, name="server", daemon=True)
     loop_thread.start()
     server.listening.result()
     try:
-        service.warm_up()
+        service.use_model(model)
     except BaseException:
         state.drain(0)
         loop_thread.join()
         raise
     with one_blas_thread():
         on_ready()
-        _wait_for_drain(loop_thread, config, state)
+        _wait_for_drain(loop_thread, config, state, lambda: poll_for_model(service.use_model))
 
 
-def _wait_for_drain(loop_thread: threading.Thread, config: ServerConfig, state: SharedState) -> None:
+def _wait_for_drain(
+    loop_thread: threading.Thread, config: ServerConfig, state: SharedState, poll: Callable[[], None]
+) -> None:
     """End the process if the drain overruns, since a thread that is deep in a model cannot be stopped."""
     supervisor = multiprocessing.parent_process()
     while loop_thread.is_alive():
         loop_thread.join(POLL_SECONDS)
+        if not state.draining:
+            poll()
         if supervisor and not supervisor.is_alive():
             state.drain(config.drain_seconds)
         if state.must_exit:

@@ -1,0 +1,1 @@
+"""What `--collect` keeps of calls, as a corpus for labelling and adapting."""
