@@ -1,10 +1,11 @@
+from dataclasses import replace
+
 import pytest
 from conftest import TEST
 
 import ulimi
 from ulimi.common.codes import written_as
 from ulimi.common.errors import UsageError
-from ulimi.model.summary import Summary
 
 
 @pytest.mark.parametrize(
@@ -41,7 +42,7 @@ def test_results_segments_and_verdicts_are_written_in_them(model):
 
 def test_labels_that_share_a_code_share_its_probability(model):
     languages = dict(zip(["en", "fr", "fr-CA"], model.summary.languages.values(), strict=True))
-    accents = ulimi.Model(model.recipe, Summary(**vars(model.summary) | {"languages": languages}), model.arrays)
+    accents = ulimi.Model(model.ensemble, replace(model.summary, languages=languages), model.seen)
     plain, coded = (accents.identify(TEST / "sw/m3/0.opus", codes=codes) for codes in (None, "whisper"))
     assert (plain.language, coded.language, [*coded.probabilities]) == ("fr-CA", "fr", ["fr", "en"])
     assert coded.probabilities["fr"] == pytest.approx(plain.probabilities["fr"] + plain.probabilities["fr-CA"])

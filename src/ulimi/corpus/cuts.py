@@ -1,6 +1,5 @@
-"""Writing stretches of a recording as files, to keep or to listen to."""
+"""Writing stretches of a recording as files."""
 
-import io
 import itertools
 import os
 from collections.abc import Iterable
@@ -11,15 +10,11 @@ import numpy as np
 import soundfile
 
 from ulimi.audio.decode import Audio
-from ulimi.audio.resample import WIDE_RATE
 from ulimi.common.arrays import Floats
 from ulimi.common.errors import UlimiError
-from ulimi.corpus.clip import Clip
 from ulimi.runtime.files import atomic_path
-from ulimi.vad.detector import Method
 
 _FORMATS = {".wav": "WAV", ".flac": "FLAC", ".sph": "NIST"}
-_LISTENING_PEAK = 0.9
 
 
 class Stretch(NamedTuple):
@@ -63,12 +58,3 @@ def _write(path: Path, samples: Floats, rate: int) -> None:
             raise UlimiError(
                 f"cannot write {path}: {error.error_string} Free space, or choose another format"
             ) from error
-
-
-def opening_mp3(clip: Clip, method: Method) -> bytes:
-    """A clip's first window of speech, as an MP3 file for a page."""
-    with clip.open() as audio:
-        _, window = next(clip.windows(audio, method))
-    samples = _LISTENING_PEAK * window.samples / np.abs(window.samples).max()
-    soundfile.write(sound := io.BytesIO(), samples, WIDE_RATE, format="MP3")
-    return sound.getvalue()

@@ -15,7 +15,7 @@ def _speaker_totals(values: Floats, speakers: Sequence[Hashable]) -> tuple[Float
     """Each speaker's sum of `values`, and number of them."""
     numbers: dict[Hashable, int] = {}
     group = [numbers.setdefault(speaker, len(numbers)) for speaker in speakers]
-    return np.bincount(group, values), np.bincount(group)
+    return np.bincount(group, values).astype(np.float64), np.bincount(group)
 
 
 def interval(values: Floats, speakers: Sequence[Hashable]) -> tuple[float, float]:

@@ -65,4 +65,6 @@ def test_common_voice_spontaneous_speech(tmp_path):
 def test_a_track_is_read_only_from_a_table_of_results(tmp_path):
     results = lines(tmp_path / "a.csv", ["path,status,language,track", "a.mkv,ok,en,0", "a.mkv,ok,fr,1"])
     assert [clip.track for clip in ulimi.read_corpus(results).clips] == [0, 1]
+    labels = lines(tmp_path / "labels.csv", ["path,language,track,chosen", "a.mkv,en,1,"])
+    assert ulimi.read_corpus(labels).clips[0].track == 1
     assert ulimi.read_corpus(lines(tmp_path / "b.csv", ["path,language,track", "a.mp3,en,7"])).clips[0].track is None

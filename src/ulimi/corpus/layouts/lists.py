@@ -99,7 +99,7 @@ class ClipReader:
         self._columns = {name: find_column(table.header, spellings) for name, spellings in COLUMNS.items()}
         is_grouped = any(heading_key(table.header[position]) == "group" for position in self._columns["language"])
         self._is_answers = bool(self._columns["status"]) or is_grouped
-        if not self._is_answers and not self._columns["verdict"]:
+        if not (self._is_answers or self._columns["verdict"] or self._columns["chosen"]):
             self._columns.update({name: [] for name in (*ANSWER_COLUMNS, "score", "remark")})
         # `identify` and `group` echo paths as they were typed, so their tables may be relative to the working folder.
         self._folders = [*folders, Path()] if self._is_answers else folders

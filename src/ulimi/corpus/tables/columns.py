@@ -37,6 +37,7 @@ COLUMNS: dict[str, Spellings] = {
     "source": ["source"],  # a collection or, in a list that `prepare` wrote, the recording that was cut
     "source_start": ["source_start"],  # marks a list that `prepare` wrote
     "status": ["status"],  # marks a list that `identify`, `segment` or `group` wrote
+    "chosen": ["chosen"],  # marks a list that `label` wrote
     **{name: [name] for name in ANSWER_COLUMNS},
     # In a list that `check` wrote. It adds the prefix where the list had a column of that name.
     "resolved_path": ["resolved_path"],
