@@ -54,3 +54,19 @@ def test_a_rare_language_among_100_000_vectors_in_little_memory():
     assert np.mean(numbers == languages) > 0.999
     assert set(numbers[-30:]) == {2}
     assert peak < 300e6
+
+
+@pytest.mark.parametrize("count", [None, 3])
+def test_the_classifier_divides_relatives_whose_vectors_are_alike(count):
+    vectors, _ = heap([51, 25])
+    probabilities = np.repeat([[0.8, 0.2, 0], [0.5, 0.5, 0], [0.1, 0.9, 0], [0, 0, 1]], [30, 1, 20, 25], axis=0)
+    found = cluster(vectors, count, probabilities)
+    assert found.numbers.tolist() == [0] * 30 + [UNASSIGNED] + [2] * 20 + [1] * 25
+    assert found.relatives == [[0, 2]]
+    assert cluster(vectors, 2, probabilities).count == 2
+
+
+@pytest.mark.parametrize(("usual", "other", "others"), [([1, 0], [0, 1], 5), ([0.4, 0.1], [0.1, 0.4], 30)])
+def test_a_few_errors_or_an_unsure_classifier_divide_nothing(usual, other, others):
+    probabilities = np.repeat([usual, other], [60 - others, others], axis=0)
+    assert cluster(heap([60])[0], None, probabilities).numbers.tolist() == [0] * 60

@@ -96,6 +96,8 @@ def test_odd_file_names_survive_the_tables(model, tmp_path, monkeypatch):
 def test_languages_narrow_the_names_and_a_mixed_group_says_what_it_holds(model, tmp_path):
     narrowed = ulimi.group(TEST, languages="English,sw", model=model)
     assert len(narrowed.groups) == 3
+    assert not any("no group" in note for note in narrowed.notes)
+    assert "no group is mainly sw" in ulimi.group(VOICES[:2], languages="en,sw", model=model).notes[-1]
     assert {code for each in narrowed.groups for code in each.nearest} == {"en", "sw"}
     joined = ulimi.group(VOICES[:4], tmp_path / "groups.csv", groups=1, model=model)
     assert sorted(joined.groups[0].may_hold) == ["en", "fr"]

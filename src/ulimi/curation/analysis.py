@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -51,6 +52,25 @@ class Analysis:
     error: str | None = None
     position: int = 0
     """The clip's place in the input, from 0. The talkers of one clip share it."""
+    remarks: tuple[str, ...] = ()
+    """What was left out of the recording, such as channels of surround sound."""
+
+    @property
+    def status(self) -> Literal["ok", "no_speech", "error"]:
+        return "ok" if self.speech else "error" if self.error else "no_speech"
+
+    @property
+    def message(self) -> str | None:
+        return self.error or "; ".join(self.remarks) or None
+
+
+class _Outcome(NamedTuple):
+    """An analysis without its clip, which a worker need not send back and which may hold audio."""
+
+    channel: int | None
+    speech: Speech | None
+    error: str | None
+    remarks: tuple[str, ...]
 
 
 def open_model(model: ModelSource) -> Model:
@@ -70,27 +90,21 @@ def _score(recognizer: Recognizer, embedder: Embedder, most_parts: int | None, i
     return Speech(index.seconds, embedder.vector(total), posterior.probabilities.astype(np.float32))
 
 
-def _score_talkers(
-    recognizer: Recognizer, embedder: Embedder, most_parts: int | None, clip: Clip
-) -> dict[int, Speech] | str:
-    """Return the speech on each channel that has a talker of its own, or else the clip's error."""
+def _analyse_talkers(recognizer: Recognizer, embedder: Embedder, most_parts: int | None, clip: Clip) -> list[_Outcome]:
+    """Score each channel that has a talker of its own."""
     index = index_clip(clip, recognizer.ensemble.recipe.speech)
-    talkers = {}
-    try:
-        for channel in sorted({window.channel for window in index.windows}):
-            own = replace(index, windows=tuple(window for window in index.windows if window.channel == channel))
-            talkers[channel] = _score(recognizer, embedder, most_parts, own)
-    except AudioError as error:
-        return str(error)
-    return index.error or talkers
-
-
-def _analyses_of(clip: Clip, outcome: dict[int, Speech] | str) -> list[Analysis]:
-    if isinstance(outcome, str):
-        return [Analysis(clip, error=outcome)]
-    if len(outcome) > 1:
-        return [Analysis(replace(clip, channel=channel), speech) for channel, speech in outcome.items()]
-    return [Analysis(clip, next(iter(outcome.values()), None))]
+    channels = sorted({window.channel for window in index.windows})
+    if not channels:
+        return [_Outcome(clip.channel, None, index.error, index.remarks)]
+    outcomes = []
+    for channel in channels:
+        own = replace(index, windows=tuple(window for window in index.windows if window.channel == channel))
+        try:
+            speech = _score(recognizer, embedder, most_parts, own)
+        except AudioError as error:
+            return [_Outcome(clip.channel, None, str(error), ())]
+        outcomes.append(_Outcome(channel if len(channels) > 1 else clip.channel, speech, None, index.remarks))
+    return outcomes
 
 
 def analyse(
@@ -107,13 +121,16 @@ def analyse(
     `most_parts` parts is scored on that many, evenly spaced. The features are cached.
     """
     recognizer = model.recognizer(effort=effort, languages=languages)
-    work = functools.partial(_score_talkers, recognizer, model.embedder(effort), most_parts)
+    work = functools.partial(_analyse_talkers, recognizer, model.embedder(effort), most_parts)
     model.download(effort)
     distinct = list(dict.fromkeys(each for each in clips if isinstance(each, Clip)))
     with open_executor(jobs, device=model.device) as executor:
         outcomes = dict(zip(distinct, track(executor.map(work, distinct), "Scoring", len(distinct)), strict=True))
-    return [
-        replace(analysis, position=position)
-        for position, each in enumerate(clips)
-        for analysis in (_analyses_of(each, outcomes[each]) if isinstance(each, Clip) else [each])
-    ]
+    analyses = []
+    for position, each in enumerate(clips):
+        if isinstance(each, Analysis):
+            analyses.append(replace(each, position=position))
+            continue
+        for channel, speech, error, remarks in outcomes[each]:
+            analyses.append(Analysis(replace(each, channel=channel), speech, error, position, remarks))
+    return analyses

@@ -11,7 +11,7 @@ from typing import Literal
 from ulimi.common.codes import Codes, check_codes, written_as
 from ulimi.common.effort import Effort
 from ulimi.common.errors import CorpusError, UsageError
-from ulimi.common.languages import code_of, match, misspelt, tidy
+from ulimi.common.languages import near_miss, tidy
 from ulimi.common.wording import counted
 from ulimi.corpus.clip import Clip, Corpus
 from ulimi.corpus.labels import settle_labels
@@ -27,7 +27,6 @@ from ulimi.runtime.folders import staged_file
 
 ClipVerdict = Literal["match", "mismatch", "unsure", "no_speech", "error"]
 
-_MISSPELLING_SIMILARITY = 0.85
 _FEWEST_CLIPS_OF_A_SPEAKER = 3
 _WRONG_SPEAKER_SHARE = 0.75  # of a speaker's clips with speech
 
@@ -107,19 +106,18 @@ def _check_expected(expect: str | None, model: Model) -> None:
         return
     if not tidy(expect) or "," in expect:
         raise UsageError(f"the expected language is {expect!r:.60}. Give one code or name")
-    if not (match(expect, model.languages) or code_of(expect)) and (
-        meant := misspelt(expect, model.languages, _MISSPELLING_SIMILARITY)
-    ):
+    if meant := near_miss(expect, model.languages):
         raise UsageError(f"{expect!r:.60} is no known language. Did you mean {meant!r}? If not, give its ISO code")
 
 
 def _row(analysis: Analysis, found: LabelCheck | None, codes: Codes | None) -> CheckedClip:
     clip, position = analysis.clip, analysis.position
     if not (analysis.speech and found):
-        return CheckedClip(clip, "error" if analysis.error else "no_speech", message=analysis.error, position=position)
+        verdict: ClipVerdict = "error" if analysis.error else "no_speech"
+        return CheckedClip(clip, verdict, message=analysis.message, position=position)
     heard = written_as(found.heard, codes) if found.heard else None
     score = round(found.score, 2) if clip.language else None
-    message = None if clip.language else "it has no label"
+    message = analysis.message if clip.language else "it has no label"
     return CheckedClip(clip, found.verdict, score, heard, round(analysis.speech.seconds, 2), message, position)
 
 
@@ -215,7 +213,7 @@ def check(
         check_subset_target(given[0], Path(keep), force=force)
     loaded = open_model(model)
     _check_expected(expect, loaded)
-    settled = settle_labels(written, written.languages, label_map or {})
+    settled = settle_labels(written, written.languages, label_map)
 
     checked = _judge(analyse(loaded, settled.clips, effort, jobs), loaded.languages, codes)
     notes = [*settled.notes, *checked.notes]

@@ -94,10 +94,8 @@ def _write(output: Path, folder: Path, embeddings: Embeddings, analyses: Sequenc
     rows: list[list[object]] = [["path", *parts, "key" if index else "row", "status", "speech_seconds", "message"]]
     for each in analyses:
         where = [str(each.clip.path), *(getattr(each.clip, name) for name in parts)]
-        if each.speech:
-            rows.append([*where, next(remaining), "ok", round(each.speech.seconds, 2), None])
-        else:
-            rows.append([*where, None, "error" if each.error else "no_speech", 0, each.error])
+        key, seconds = (next(remaining), round(each.speech.seconds, 2)) if each.speech else (None, 0)
+        rows.append([*where, key, each.status, seconds, each.message])
     write_table(folder / table.name, rows)
 
 

@@ -16,7 +16,7 @@ from ulimi.common.wording import counted, listed
 from ulimi.corpus.labels import GROUP_PREFIX, name_groups
 from ulimi.corpus.reading import CorpusSource, LabelMap
 from ulimi.curation.analysis import Analysis, ModelSource, Speech, analyse, open_model
-from ulimi.curation.clustering import MAX_CLUSTERS, UNASSIGNED, Clusters, cluster
+from ulimi.curation.clustering import LEAST_LANGUAGE_SHARE, MAX_CLUSTERS, UNASSIGNED, Clusters, cluster
 from ulimi.curation.group_page import write_group_page
 from ulimi.curation.grouping import Group, GroupedClip, Grouping
 from ulimi.curation.recordings import input_files, list_recordings, part_columns
@@ -26,17 +26,16 @@ from ulimi.runtime.folders import staged_file
 
 _NEAREST_LANGUAGES = _TYPICAL_CLIPS = 3
 _LEAST_NEAR_SHARE = 0.01
-_LEAST_HELD_SHARE = 0.1
-"""A group may hold each language whose mean probability is at least this share of the likeliest one's."""
 
 
 def _cluster(speech: Sequence[Speech], count: int | None) -> Clusters:
     """Cluster the speech. A recording that is repeated counts once, or its copies would make a group of their own."""
     vectors = np.stack([each.vector for each in speech])
     _, distinct, inverse = np.unique(vectors, axis=0, return_index=True, return_inverse=True)
+    probabilities = np.stack([speech[each].probabilities for each in distinct])
     with one_blas_thread():
-        clusters = cluster(vectors[distinct], count)
-    return Clusters(clusters.numbers[inverse.ravel()], clusters.similarities[inverse.ravel()])
+        clusters = cluster(vectors[distinct], count, probabilities)
+    return Clusters(clusters.numbers[inverse.ravel()], clusters.similarities[inverse.ravel()], clusters.relatives)
 
 
 def _shares(probabilities: Sequence[Floats], codes: Sequence[str]) -> dict[str, float]:
@@ -51,7 +50,7 @@ def _describe(members: Sequence[tuple[GroupedClip, Speech]], codes: Sequence[str
     shares = _shares([speech.probabilities for _, speech in members], codes)
     best, *others = list(shares)[:_NEAREST_LANGUAGES]
     nearest = [best, *(code for code in others if shares[code] >= _LEAST_NEAR_SHARE)]
-    rivals = [code for code in others if shares[code] >= _LEAST_HELD_SHARE * shares[best]]
+    rivals = [code for code in others if shares[code] >= LEAST_LANGUAGE_SHARE]
     rows = sorted((row for row, _ in members), key=lambda row: -(row.similarity or 0))
     return Group(
         name=str(rows[0].group),
@@ -63,9 +62,28 @@ def _describe(members: Sequence[tuple[GroupedClip, Speech]], codes: Sequence[str
     )
 
 
+def _mixture_notes(groups: Sequence[Group], relatives: Sequence[Sequence[int]]) -> list[str]:
+    """Say which groups may not be all in one language."""
+    notes = []
+    for parts in relatives:
+        names = " and ".join(f"{groups[number].name} ({next(iter(groups[number].nearest))})" for number in parts)
+        notes.append(f"{names} sound so alike that each may hold some clips of another")
+    for each in groups:
+        if each.may_hold:
+            notes.append(f"{each.name} may hold {listed(each.may_hold)}. Listen to more of it before you name it")
+    return notes
+
+
+def _missing_notes(grouping: Grouping, expected: Iterable[str]) -> list[str]:
+    """Name the expected languages that have no group, since they may lie unnoticed in a relative's."""
+    found = {next(iter(each.nearest)) for each in grouping.groups}
+    missing = [code for code in dict.fromkeys(expected) if code not in found]
+    return [f"no group is mainly {listed(missing)}. Such clips may lie in a relative's group"] if missing else []
+
+
 def _sort(analyses: Sequence[Analysis], count: int | None, codes: Sequence[str]) -> Grouping:
     rows = [
-        GroupedClip(each.clip, "error" if each.error else "no_speech", message=each.error, position=each.position)
+        GroupedClip(each.clip, each.status, message=each.message, position=each.position)
         for each in analyses
     ]
     spoken = {at: each.speech for at, each in enumerate(analyses) if each.speech}
@@ -83,13 +101,7 @@ def _sort(analyses: Sequence[Analysis], count: int | None, codes: Sequence[str])
             rows[at] = replace(row, status="ok", group=f"{GROUP_PREFIX}{number + 1}")
             members[number].append((rows[at], spoken[at]))
     groups = [_describe(own, codes) for own in members]
-    notes = [
-        f"{each.name} may hold {listed(each.may_hold)}, which the model cannot tell apart here. "
-        "Listen to more of it before you give it one name"
-        for each in groups
-        if each.may_hold
-    ]
-    return Grouping(rows, groups, notes)
+    return Grouping(rows, groups, _mixture_notes(groups, clusters.relatives))
 
 
 def _named(grouping: Grouping, label_map: LabelMap) -> Grouping:
@@ -150,6 +162,8 @@ def group(
     candidates = loaded.recognizer(languages=languages, codes=codes)
     analyses = analyse(loaded, found, effort, jobs, languages=candidates.labels)
     grouping = _named(_sort(analyses, groups, candidates.codes), label_map)
+    if languages is not None:
+        grouping.notes.extend(_missing_notes(grouping, candidates.codes))
     with ExitStack() as staging:  # the table replaces an earlier one only once the page is written too
         if output is not None:
             _write(staging.enter_context(staged_file(Path(output))), grouping)

@@ -17,7 +17,7 @@ class GroupedClip:
     group: str | None = None
     """The name of its group, or None unless the status is ok."""
     similarity: float | None = None
-    """The cosine between its vector and the centre of the nearest group."""
+    """The cosine between its vector and the centre of its group, or of the nearest if it has none."""
     speech_seconds: float = 0.0
     message: str | None = None
     position: int = 0
