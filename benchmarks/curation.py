@@ -12,8 +12,10 @@ from common import CORPUS, ROOT, ULIMI, available, empty_cache, measure, mono, p
 
 import ulimi
 from ulimi.corpus.clip import Corpus
+from ulimi.inference.ensemble import Ensemble
 
 DRAWS = 10
+RELATIVES = ("hi", "ur", "ta", "ml")
 WHISPER_LACKS = ("lg", "rw", "kab", "dv")
 _BY_LANGUAGE = ("counts", "sums", "voices", "replies", "heads", "classifier", "world", "offsets", "sure_from")
 
@@ -39,10 +41,10 @@ def _without(model, languages):
     rows = [model.languages.index(language) for language in languages]
     arrays = {
         name: np.delete(array, rows, axis=0) if name.rpartition(".")[2] in _BY_LANGUAGE else array
-        for name, array in model.arrays.items()
+        for name, array in model.ensemble.to_arrays().items()
     }
     kept = {label: about for label, about in model.summary.languages.items() if label not in languages}
-    return ulimi.Model(model.recipe, replace(model.summary, languages=kept), arrays)
+    return ulimi.Model(Ensemble.from_arrays(model.recipe, arrays), replace(model.summary, languages=kept), model.seen)
 
 
 def _found_and_flagged(model, effort, corpora):
@@ -99,10 +101,12 @@ def check_and_group():
     eights = [rng.choice(sorted({clip.language for clip in vox14}), 8, replace=False) for _ in range(DRAWS)]
     heaps = [[clip for clip in vox14 if clip.language in eight] for eight in eights]
     four = [[clip for clip in cv21 if clip.language in WHISPER_LACKS]]
+    relatives = [[clip for clip in [*cv21, *wild] if clip.language in RELATIVES]]
     cases = [
         (f"check: {' and '.join(wild_lists)}, one label in seven swapped", _found_and_flagged, built_in, swapped),
         ("check: lg, rw, kab or dv, deleted from the model, a fifth replaced", _found_and_flagged, lacking, diluted),
         (f"group: eight languages of vox14-test, {DRAWS} draws", _grouped, built_in, heaps),
+        ("group: hi, ur, ta and ml of the test lists", _grouped, built_in, relatives),
         ("group: lg, rw, kab and dv of cv21-test", _grouped, built_in, four),
         ("The same, with the four deleted from the model", _grouped, lacking, four),
     ]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import ulimi
 from ulimi.common.errors import UlimiError, UsageError
 from ulimi.runtime.files import write_text
 from ulimi.runtime.folders import check_output_folder, claim_folder, output_folder, written_together
@@ -98,3 +99,9 @@ def test_the_next_run_removes_what_a_power_cut_left(earlier):
     with output_folder(earlier, force=True) as scratch:
         write_text(scratch / "list.csv", "new")
     assert contents(earlier) == {"list.csv": "new"}
+
+
+def test_features_never_replace_a_recording(tmp_path):
+    (recording := tmp_path / "a.htk").write_bytes(b"samples with no header")
+    with pytest.raises(UsageError, match="also an input"):
+        ulimi.export_features([recording], tmp_path, force=True)

@@ -82,10 +82,7 @@ def _missing_notes(grouping: Grouping, expected: Iterable[str]) -> list[str]:
 
 
 def _sort(analyses: Sequence[Analysis], count: int | None, codes: Sequence[str]) -> Grouping:
-    rows = [
-        GroupedClip(each.clip, each.status, message=each.message, position=each.position)
-        for each in analyses
-    ]
+    rows = [GroupedClip(each.clip, each.status, message=each.message, position=each.position) for each in analyses]
     spoken = {at: each.speech for at, each in enumerate(analyses) if each.speech}
     if count is not None and count > len(spoken):
         raise CorpusError(f"{counted(len(spoken), 'recording')} with speech cannot make {count} groups. Ask for fewer")

@@ -25,6 +25,11 @@ def _cut_name(stem: str, number: int, segment: Segment) -> str:
     return f"{file_name(segment.label)}/{stem}.{number:04}.wav"
 
 
+def _row(cut: str, segment: Segment, source: str | None) -> list[object]:
+    answer = [segment.language, segment.status, segment.probability]
+    return [cut, *answer, source, segment.start, segment.end, segment.channel, segment.track]
+
+
 def split_languages(
     audio: Source,
     folder: str | os.PathLike[str],
@@ -36,7 +41,7 @@ def split_languages(
     jobs: int | None = None,
     **options: Unpack[RecognitionKeywords],
 ) -> list[Segment]:
-    """`Model.segment`, which also writes each segment as `folder`/LANGUAGE/NAME.0001.wav and lists it in metadata.csv.
+    """Do as `Model.segment` does, and write each segment as `folder`/LANGUAGE/NAME.0001.wav, listed in metadata.csv.
 
     The folder is then a corpus. Segments with no language go in `uncertain` and `unknown`, and are not trained on.
     """
@@ -54,19 +59,5 @@ def split_languages(
                 own = {cut: each for cut, each in cuts.items() if each.track == opened.track}
                 stretches = (Stretch(scratch / cut, each.channel, each.start, each.end) for cut, each in own.items())
                 write_stretches(opened, stretches)
-            rows = (
-                [
-                    cut,
-                    each.language,
-                    each.status,
-                    each.probability,
-                    source,
-                    each.start,
-                    each.end,
-                    each.channel,
-                    each.track,
-                ]
-                for cut, each in cuts.items()
-            )
-            write_table(scratch / _LIST, [_COLUMNS, *rows])
+            write_table(scratch / _LIST, [_COLUMNS, *(_row(cut, each, source) for cut, each in cuts.items())])
     return segments

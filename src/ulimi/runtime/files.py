@@ -30,6 +30,7 @@ _RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)  # by Wind
 
 
 def write_error(path: Path, error: OSError) -> UlimiError:
+    """Return the error that tells a user why `path` could not be written."""
     return UlimiError(f"cannot write {path}: {error.strerror or error}. Free space or choose another place")
 
 
@@ -79,7 +80,7 @@ def has_content(path: Path) -> bool:
 
 
 def _identity(file: object) -> tuple[int, int] | None:
-    """The device and inode of a path or an open file, which all its names share. None for anything else."""
+    """Return the device and inode of a path or an open file, which all its names share, or else None."""
     with suppress(OSError, ValueError):
         if isinstance(file, str | os.PathLike | io.IOBase):
             status = os.stat(file.fileno() if isinstance(file, io.IOBase) else file)  # noqa: PTH116
@@ -109,7 +110,7 @@ def protect_inputs(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
 
 
 def _folders_above(source: object) -> set[Path]:
-    """Every folder that holds a path's file or, if the path is a link, holds that link."""
+    """Return every folder that holds a path's file or, if the path is a link, holds that link."""
     if not isinstance(source, str | os.PathLike) or "\0" in os.fspath(source):
         return set()
     return {*Path(canonical_path(source)).parents, *Path(os.path.realpath(source)).parents}
@@ -131,7 +132,7 @@ def check_output(path: Path, *, force: bool, inputs: Iterable[object] = (), suff
 
 
 def canonical_path(path: str | os.PathLike[str]) -> str:
-    """One spelling for all the ways to reach a folder's entry. Two links to one file stay two entries."""
+    """Return one spelling for all the ways to reach a folder's entry. Two links to one file stay two entries."""
     entry = Path(path)
     try:
         return os.path.normcase(Path(os.path.realpath(entry.parent), entry.name))
@@ -163,7 +164,7 @@ def plain_cell(text: str) -> str:
 
 
 def table_line(cells: Iterable[object], separator: str = ",") -> bytes:
-    """One row of a table in UTF-8, with its line end. `plain_cell` gives each cell back exactly."""
+    """Return one row of a table in UTF-8, with its line end. `plain_cell` gives each cell back exactly."""
     line = io.StringIO()
     csv.writer(line, delimiter=separator, lineterminator="\n").writerow(map(safe_cell, cells))
     return line.getvalue().encode(errors="replace")
@@ -177,20 +178,8 @@ def write_table(path: Path, rows: Iterable[Iterable[object]], separator: str | N
 
 
 def file_name(label: str) -> str:
-    """A name for `label` that is safe on any system and stays inside its folder. No two labels share one."""
+    """Return a name for `label` that is safe on any system and stays inside its folder. No two labels share one."""
     safe = "".join(c if unicodedata.category(c)[0] in "LMN" or c in "- " else "_" for c in label)[:40].strip("_- ")
     if safe == label and not _RESERVED.fullmatch(safe):
         return safe
     return f"{safe or 'label'}-{hashlib.sha256(label.encode(errors='replace')).hexdigest()[:6]}"
-
-
-def claim_folder(folder: Path, job: str) -> None:
-    """Take a folder that is new, empty, or left by a run of the same `job`, so that nothing else is overwritten."""
-    mark = folder / ".ulimi"
-    try:
-        others = folder.exists() and any(not entry.name.startswith(".") for entry in folder.iterdir())
-        if others and not (mark.is_file() and mark.read_bytes() == job.encode()):
-            raise UsageError(f"{folder} holds other files, or the output of a different job. Choose a new folder")
-    except OSError as error:
-        raise UsageError(f"cannot use {folder} as a folder: {error.strerror}. Choose another") from error
-    write_text(mark, job)

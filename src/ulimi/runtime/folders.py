@@ -24,7 +24,7 @@ _CLEANER = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ign
 
 
 def _files_in(folder: Path) -> list[str]:
-    """Every file under `folder`, as a relative path, but for scratch folders and what is hidden at the top."""
+    """List the files under `folder` as relative paths, but for scratch folders and what is hidden at the top."""
     paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
     return sorted(path.as_posix() for path in paths if not path.parts[0].startswith((".", _SCRATCH)))
 
@@ -45,7 +45,7 @@ def _scratch_folder(folder: Path) -> Iterator[Path]:
     """
     _remove_abandoned_scratch(folder)
     scratch = folder / f"{_SCRATCH}{uuid.uuid4().hex[:12]}"
-    command = [sys.executable, "-I", "-S", "-c", _CLEANER, scratch.absolute()]
+    command = [sys.executable, "-I", "-S", "-c", _CLEANER, str(scratch.absolute())]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as cleaner:
         try:
             scratch.mkdir(parents=True)
@@ -102,7 +102,7 @@ def staged_file(path: Path) -> Iterator[Path]:
 
 
 def _read_mark(folder: Path) -> tuple[str | None, set[str]]:
-    """The job that owns `folder`, and the files that it listed."""
+    """Return the job that owns `folder`, and the files that it listed."""
     with suppress(OSError, ValueError, TypeError):
         job, _, files = (folder / _MARK).read_text("utf-8").partition("\n")
         return job, set(json.loads(files or "[]"))

@@ -41,7 +41,7 @@ def _kaldi_key(stem: str) -> str:
 
 
 def _stems(source: str | os.PathLike[str], errors: list[str]) -> dict[str, str]:
-    """For each recording, the name of its output. Where a folder repeats a stem, its subfolders are kept."""
+    """Return the name of each recording's output. Where a folder repeats a stem, its subfolders are kept."""
     found = list(expand_folders([source]))
     errors += [each.message for each in found if isinstance(each, Unlisted)]
     stems = {str(each): Path(str(each)).stem for each in found if not isinstance(each, Unlisted)}
@@ -61,7 +61,7 @@ def _serialise(frames: Floats, stem: str, coding: Coding, form: Format) -> bytes
 
 
 def _code(coding: Coding, path: str) -> list[Floats] | str:
-    """Each talker's frames, or what is wrong with the file."""
+    """Return each talker's frames, or what is wrong with the file."""
     try:
         source = np.fromfile(path, ">i2" if coding.big_endian else "<i2") if coding.raw_rate else path
         with open_audio(source, coding.raw_rate, max_seconds=MAX_SECONDS) as audio:
