@@ -196,6 +196,12 @@ def test_a_correction_that_is_saved_during_a_run_survives():
     assert [line[:8] for line in Path("out").read_text("utf-8").splitlines()[1:]] == ["a,,ok,fr", "b,,ok,sw"]
 
 
+def test_headings_may_be_in_capitals():
+    Path("out").write_text("Path, Channel, Status, Language\na,,ok,sw\n")
+    assert run(CSV, [row("a"), row("b")]) == ["b"]
+    assert Path("out").read_text().endswith("a,,ok,sw\nb,,ok,fr\n")
+
+
 def test_turns_that_a_person_has_moved_gain_no_rows():
     turns = RowFormat("csv", ("path", "start", "status", "language"), part_columns=("start",))
     rows = [row("a") | {"start": start} for start in (0.0, 4.5, 9.0)]

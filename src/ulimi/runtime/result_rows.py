@@ -59,7 +59,7 @@ class RowFormat:
         if self.kind == "json" or self.header().startswith(first):
             return saved
         separator = max(",;\t", key=first.count)
-        headings = tuple(map(str.strip, next(csv.reader([first], delimiter=separator))))
+        headings = tuple(cell.strip().lower() for cell in next(csv.reader([first], delimiter=separator)))
         if missing := [column for column in (*_REQUIRED, *self.part_columns) if column not in headings]:
             raise UsageError(
                 f"{path} has no column {missing[0]!r} in its first line. "
