@@ -49,7 +49,7 @@ def test_an_item_that_cannot_be_sent_is_done_here(monkeypatch):
     monkeypatch.setattr(sys.modules["__main__"], "InTheScript", in_the_script, raising=False)
     with open_executor(2) as executor:
         helper = until_helped(executor)
-        assert set(executor.map(process_id, [threading.Lock(), in_the_script()] * 100)) == {os.getpid()}
+        assert set(executor.map(process_id, [threading.Lock(), in_the_script(), "/dev/fd/63"] * 50)) == {os.getpid()}
         assert until_helped(executor) == helper
     assert not psutil.pid_exists(helper)
 

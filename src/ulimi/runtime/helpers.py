@@ -27,6 +27,7 @@ from ulimi.runtime.blas import ONE_THREAD
 Work = Callable[[Any], Any]
 
 _STDIN, _STDOUT = 0, 1
+_OWN_DESCRIPTORS = ("/dev/stdin", "/dev/fd/", "/proc/self/")  # paths that mean another file in another process
 _PROTOCOL = 5  # of pickle: the first that does not copy an array before it writes it
 _PICKLING_ERRORS = (TypeError, AttributeError, pickle.PicklingError)
 
@@ -90,6 +91,8 @@ class HelperPool:
 
     def run(self, work: Work, item: Any) -> Any:
         """Return `work(item)`, from an idle helper if there is one. The first call starts the helpers."""
+        if isinstance(item, str | os.PathLike) and str(item).startswith(_OWN_DESCRIPTORS):
+            return work(item)
         with self._lock:
             for _ in range(self._unstarted):
                 threading.Thread(target=self._start, args=(work,), daemon=True).start()
