@@ -90,7 +90,7 @@ def test_doubtful_calls_become_a_private_corpus_and_a_correction_is_their_label(
 def test_a_sure_call_is_kept_at_random_and_a_broken_folder_costs_no_verdict(model, tmp_path):
     with serving(model, collect=tmp_path, collect_share=1) as server:
         server.call("/v1/stream?id=first", [pcm(SWAHILI), "end"])
-        eventually((tmp_path / "metadata.csv").exists)
+        eventually(lambda: files(tmp_path) and rows(tmp_path))
         assert [(row["path"].split("/")[0], row["kept"]) for row in rows(tmp_path)] == [("random", "random")]
         (tmp_path / "metadata.csv").write_text("my notes")
         assert server.call("/v1/stream", [pcm(SWAHILI), "end"])[-1]["language"] == "sw"
@@ -100,7 +100,7 @@ def test_a_sure_call_is_kept_at_random_and_a_broken_folder_costs_no_verdict(mode
 
 
 def test_the_oldest_clips_go_first_and_corrected_ones_last_but_all_expire(tmp_path):
-    folder = CollectionFolder(tmp_path, 3 * CLIP_BYTES, 30 * DAY)
+    folder = CollectionFolder(tmp_path, 3.5 * CLIP_BYTES, 30 * DAY)
     (own := tmp_path / "random/mine.wav").write_bytes(bytes(9 * CLIP_BYTES))
     os.utime(own, (0, 0))
     for days, call_id in zip([9, 8, 7, 6, 5], "abcde", strict=True):
@@ -108,7 +108,7 @@ def test_the_oldest_clips_go_first_and_corrected_ones_last_but_all_expire(tmp_pa
         os.utime(tmp_path / rows(tmp_path)[-1]["path"], (time.time() - days * DAY,) * 2)
         assert folder.label("a", "fr")
     assert [row["id"] for row in rows(tmp_path)] == ["a", "d", "e"]
-    CollectionFolder(tmp_path, 3 * CLIP_BYTES, 5.5 * DAY).add([])
+    CollectionFolder(tmp_path, 1e9, 5.5 * DAY).prune()
     (row,) = rows(tmp_path)
     assert (row["id"], files(tmp_path)) == ("e", {row["path"], "random/mine.wav"})
 
@@ -134,8 +134,15 @@ def test_a_table_that_a_spreadsheet_saved_keeps_its_labels_and_columns(tmp_path)
     folder.add([call("b")])
     assert [(row["id"], row["language"], row["Notes"]) for row in rows(tmp_path)] == [
         ("a", "fr", "noisy"),
-        ("b", "", ""),
+        ("b", "", None),
     ]
+
+
+def test_a_folder_that_is_moved_away_is_begun_again_in_private(tmp_path):
+    (folder := CollectionFolder(path := tmp_path / "calls", 1e9, DAY)).add([call("a")])
+    path.rename(tmp_path / "january")
+    folder.add([call("b")])
+    assert ([row["id"] for row in rows(path)], stat.S_IMODE(path.stat().st_mode)) == (["b"], 0o700)
 
 
 def test_a_folder_with_other_files_is_left_alone(tmp_path):

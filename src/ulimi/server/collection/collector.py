@@ -4,6 +4,7 @@ import asyncio
 import logging
 import queue
 import random
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -84,18 +85,18 @@ class Collector:
             raise UnavailableError("the collected calls' table cannot be updated. See the server's log") from error
 
     async def delete_expired(self) -> None:
-        await asyncio.wrap_future(self._thread.submit(self._write, []))
+        await asyncio.wrap_future(self._thread.submit(self._attempt, self._folder.prune))
 
     async def close(self) -> None:
         await asyncio.to_thread(self._thread.shutdown)
 
     def _write_waiting(self) -> None:
         if calls := [self._waiting.get() for _ in range(self._waiting.qsize())]:
-            self._write(calls)
+            self._attempt(lambda: self._folder.add(calls))
 
-    def _write(self, calls: list[CollectedCall]) -> None:
+    def _attempt(self, work: Callable[[], None]) -> None:
         try:
-            self._folder.add(calls)
+            work()
         except (OSError, UlimiError) as error:
             self._report_failure(str(error))
 
