@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ulimi.audio.decode import Audio
+from ulimi.audio.echo import EchoFinder, is_leak
 from ulimi.audio.surround import Layout, decibels
 from ulimi.common.arrays import Floats
 
@@ -130,6 +131,7 @@ class TalkerSplitter:
         self._waiting = np.zeros((layout.channels, 0), np.float32)
         self._levels = np.zeros((layout.channels, 0), np.float32)
         self._heard = list(range(layout.channels))
+        self._echo_finder = EchoFinder(rate, layout.channels)
         self.signals = 1 if layout.is_film else layout.channels
         self.distinct = [0] if self.signals == 1 else []
         """The signals found to be separate so far. None is ever taken off."""
@@ -155,17 +157,25 @@ class TalkerSplitter:
         self._heard = heard = _candidates(levels, self._layout)
         if self._layout.is_film:
             return frame[[max(heard, key=lambda channel: peaks[channel])]]
+        if self._layout.dialogue and not self.distinct and not _is_past_onset(levels):
+            return np.zeros_like(frame)  # it is too early to tell film sound from microphones
         if len(self.distinct) < self.signals and peaks.max() > _AUDIBLE_DB:
             quiet = set(_echoes(levels)).intersection(heard)
             self.distinct = sorted({*_add_distinct(self.distinct, heard, levels), *quiet})
         recent = levels[:, -_ECHO_FRAMES:].max(axis=1)
         is_talker = np.isin(range(self.signals), [channel for channel in heard if channel in self.distinct])
-        return frame * (is_talker & (recent > recent[heard].max() - _CROSS_TALK_DB))[:, None]
+        is_drowned = recent <= recent[heard].max() - _CROSS_TALK_DB
+        echo = self._echo_finder.feed(frame * is_talker[:, None])[:, -1]
+        return frame * (is_talker & ~is_leak(echo, is_drowned))[:, None]
+
+
+def _is_past_onset(levels: Floats) -> bool:
+    return bool((levels.max(axis=0) > _AUDIBLE_DB).sum() >= _ONSET_FRAMES)
 
 
 def _echoes(levels: Floats) -> list[int]:
     """Channels far quieter than the loudest. Each may be the line of someone who has yet to speak."""
-    if (levels.max(axis=0) > _AUDIBLE_DB).sum() < _ONSET_FRAMES:
+    if not _is_past_onset(levels):
         return []
     peaks = _peaks(levels)
     return [int(channel) for channel in np.flatnonzero(peaks < peaks.max() - _CROSS_TALK_DB)]

@@ -10,10 +10,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ulimi.audio.echo import HOP_SECONDS, EchoFinder, is_leak
+from ulimi.audio.resample import WIDE_RATE
 from ulimi.common.arrays import Floats, Mask
 from ulimi.features.spectrum import frames_of
 from ulimi.vad import network
-from ulimi.vad.network import DELAY_STEPS, FRAME, HOP, PEAK_STEPS, STEP, sliding_max
+from ulimi.vad.network import DELAY_STEPS, FRAME, HOP, PEAK_STEPS, STEP, STEP_SECONDS, sliding_max
 
 Method = Literal["trained", "trained-v1", "energy"]
 
@@ -30,6 +32,8 @@ _INTERFERENCE_DB, _SYLLABLE_STEPS = 15.0, 10  # other sound interferes if it is 
 _ONSET_THRESHOLD = -2.2  # log odds
 _CROSS_TALK_DB, _OWN_PEAK_DB = 15.0, 8.0
 _ECHO_DELAY_STEPS, _DECAY_STEPS, _TURN_STEPS = 4, 2, 15
+_ECHO_HOPS_A_STEP = round(STEP_SECONDS / HOP_SECONDS)
+_ECHO_LOOK_AHEAD = 12 * _ECHO_HOPS_A_STEP  # in hops, and less than the detector's own lag
 
 
 @dataclass(frozen=True)
@@ -120,6 +124,8 @@ class Detector:
         self._unframed = np.zeros((channels, FRAME - HOP), np.float32)
         self._undecided = np.zeros((channels, 0), np.float32)
         self._steps_before_start = _LAG_STEPS  # the first decisions are on the time before the recording
+        self._echo_finder = EchoFinder(WIDE_RATE, channels, _ECHO_LOOK_AHEAD) if channels > 1 else None
+        self._echo = np.zeros((channels, 0), int)  # by hop, from _ECHO_LOOK_AHEAD before the first undecided step
         layer_inputs = network.after_silence(self._variant.weights) if self._variant else []
         self._history = _History(
             peaks=np.zeros((channels, PEAK_STEPS), np.float32),
@@ -143,45 +149,58 @@ class Detector:
         for numbers in batches.values():
             first, channels = detectors[numbers[0]], len(samples[numbers[0]])
             history = _History.stack([detectors[number]._history for number in numbers])
-            history, speech = _decide(history, np.stack([samples[number] for number in numbers]), first._variant)
+            batch = np.stack([samples[number] for number in numbers])
+            history, speech, drowned = _decide(history, batch, first._variant)
             for position, number in enumerate(numbers):
                 own = slice(position * channels, (position + 1) * channels)
                 detectors[number]._history = history.rows(own)
-                decided[number] = detectors[number]._release(speech[own])
+                decided[number] = detectors[number]._release(speech[own], drowned[own])
         return [decided[number] for number in range(len(detectors))]
 
     def flush(self) -> tuple[Floats, Mask]:
         """The rest, once the audio has ended. Less than a step is dropped."""
         padded = np.pad(self._unframed[:, : FRAME - HOP], [(0, 0), (0, _LAG_STEPS * STEP)])
-        self._history, speech = _decide(self._history, padded[None], self._variant, ended=True)
-        return self._release(speech)
+        self._history, speech, drowned = _decide(self._history, padded[None], self._variant, ended=True)
+        self._find_echo(padded[:, FRAME - HOP :])
+        return self._release(speech, drowned)
+
+    def _find_echo(self, block: Floats) -> None:
+        if self._echo_finder:
+            self._echo = np.concatenate([self._echo, self._echo_finder.feed(block)], axis=1)
 
     def _take(self, block: Floats) -> Floats:
-        """The samples of the steps that `block` completes, with the FRAME - HOP before them."""
+        """Return the samples of the steps that `block` completes, with the FRAME - HOP before them."""
+        self._find_echo(block)
         self._undecided = np.concatenate([self._undecided, block], axis=1)
         samples = np.concatenate([self._unframed, block], axis=1)
         steps = (samples.shape[1] - (FRAME - HOP)) // STEP
         self._unframed = samples[:, steps * STEP :]
         return samples[:, : steps * STEP + FRAME - HOP]
 
-    def _release(self, speech: Mask) -> tuple[Floats, Mask]:
-        """The samples that these decisions are on, and the decisions."""
+    def _release(self, speech: Mask, drowned: Mask) -> tuple[Floats, Mask]:
+        """Return the samples that these decisions are on, and the decisions less any echo of another channel."""
         early = min(self._steps_before_start, speech.shape[1])
         self._steps_before_start, speech = self._steps_before_start - early, speech[:, early:]
+        if self._echo_finder:
+            hops = speech.shape[1] * _ECHO_HOPS_A_STEP
+            echo = self._echo[:, _ECHO_LOOK_AHEAD : _ECHO_LOOK_AHEAD + hops].reshape(*speech.shape, _ECHO_HOPS_A_STEP)
+            self._echo, speech = self._echo[:, hops:], speech & ~is_leak(echo.max(axis=-1), drowned[:, early:])
         samples, self._undecided = np.split(self._undecided, [speech.shape[1] * STEP], axis=1)
         return samples.reshape(*speech.shape, STEP), speech
 
 
 def _decide(
     history: _History, samples: Floats, variant: Variant | None, *, ended: bool = False
-) -> tuple[_History, Mask]:
-    """The new history, and a decision (recordings * channels, steps) for each step, which lags it by _LAG_STEPS.
+) -> tuple[_History, Mask, Mask]:
+    """Return the new history, the steps that are speech, and those in which another channel is far louder.
 
+    Both masks are (recordings * channels, steps), and lag the samples by _LAG_STEPS.
     `samples` is (recordings, channels, FRAME - HOP + steps * STEP). With `ended`, they are padding after the end.
     """
     recordings, channels, length = samples.shape
     if not (steps := length // STEP):
-        return history, np.zeros((recordings * channels, 0), bool)
+        nothing = np.zeros((recordings * channels, 0), bool)
+        return history, nothing, nothing
     powers = network.band_powers(samples.reshape(-1, length))
     new_levels = 10 * np.log10(powers.sum(axis=-1) + _LEAST_POWER) - _FULL_SCALE_DB
     all_levels = np.concatenate([history.levels, np.full_like(new_levels, np.nan) if ended else new_levels], axis=1)
@@ -197,10 +216,10 @@ def _decide(
     else:
         history, speech = history._replace(levels=all_levels[:, steps:]), _energy_rule(measured)
     speech &= levels[:, _DECIDED] > _SILENT_DB
-    if channels > 1:
-        hangover = variant.hangover_steps if variant else _TURN_STEPS
-        speech &= ~np.vstack([_cross_talk(own, hangover) for own in np.split(levels, recordings)])[:, _DECIDED]
-    return history, speech
+    if channels == 1:
+        return history, speech, np.zeros_like(speech)
+    hangover = variant.hangover_steps if variant else _TURN_STEPS
+    return history, speech, np.vstack([_drowned(own, hangover) for own in np.split(levels, recordings)])[:, _DECIDED]
 
 
 _DECIDED = slice(LOOK_BACK, -LOOK_AHEAD)  # the steps that have all of their context
@@ -234,8 +253,8 @@ def _energy_rule(measured: Floats) -> Mask:
     return levels[:, _DECIDED] > np.maximum(floor + _ENERGY_ABOVE_FLOOR_DB, peak - _ENERGY_BELOW_PEAK_DB)
 
 
-def _cross_talk(levels: Floats, hangover_steps: int) -> Mask:
-    """Steps where a channel only echoes another: none of its recent peaks stands clear of the other's sound.
+def _drowned(levels: Floats, hangover_steps: int) -> Mask:
+    """Return the steps at which none of a channel's recent peaks stands clear of another channel's sound.
 
     `levels` in dB and the result are both (channels, steps).
     """
