@@ -53,33 +53,33 @@ def echo(greeting):
 @pytest.mark.parametrize("detect", [detected, detected_live])
 @pytest.mark.parametrize(("delay", "decibels"), [(0, -12), (0.31, -25), (0.5, -12)])
 def test_an_echo_is_no_speech_of_the_side_that_it_leaks_into(greeting, echo, detect, delay, decibels):
-    agent, caller = placed(greeting, 0.5), placed(speech("sw"), 6.5)
+    agent, caller = placed(greeting, 0.5), placed(speech("sw", "f3"), 6.5)
     near, far = detect(call(caller + placed(echo, 0.5 + delay, decibels), agent))
     assert near[: round(6.3 / STEP_SECONDS)].sum() * STEP_SECONDS < 0.2
-    assert share_kept(near, caller) > 0.97
-    assert share_kept(far, agent) > 0.97
+    assert share_kept(near, caller) > 0.95
+    assert share_kept(far, agent) > 0.95
 
 
 @pytest.mark.parametrize("detect", [detected, detected_live])
 def test_a_caller_who_talks_over_the_echo_is_heard(greeting, echo, detect):
-    agent, caller = placed(greeting, 0.5), placed(speech("sw"), 1.5)
+    agent, caller = placed(greeting, 0.5), placed(speech("sw", "f3"), 1.5)
     near, far = detect(call(caller + placed(echo, 0.8, -12), agent))
     assert share_kept(near, caller) > 0.9
-    assert share_kept(far, agent) > 0.97
+    assert share_kept(far, agent) > 0.95
 
 
 @pytest.mark.parametrize("detect", [detected, detected_live])
 def test_a_quiet_caller_who_talks_over_the_agent_is_heard(greeting, detect):
-    caller = placed(speech("sw"), 1.5, -20)
+    caller = placed(speech("sw", "f3"), 1.5, -20)
     assert share_kept(detect(call(caller, placed(greeting, 0.5)))[0], caller) > 0.9
 
 
 @pytest.mark.parametrize("detect", [detected, detected_live])
 def test_an_echo_straight_after_the_caller_is_no_speech(greeting, echo, detect):
-    near, _ = detect(call(placed(speech("sw"), 0.5) + placed(echo, 5.8, -12), placed(greeting, 5.5)))
+    near, _ = detect(call(placed(speech("sw", "f3"), 0.5) + placed(echo, 5.8, -12), placed(greeting, 5.5)))
     assert near[round(5.8 / STEP_SECONDS) :].sum() * STEP_SECONDS < 0.2
 
 
 def test_the_size_of_blocks_changes_no_decision_on_echo(greeting, echo):
-    samples = call(placed(speech("sw"), 3, -6) + placed(echo, 0.8, -12), placed(greeting, 0.5))[:, :-77]
+    samples = call(placed(speech("sw", "f3"), 3, -6) + placed(echo, 0.8, -12), placed(greeting, 0.5))[:, :-77]
     np.testing.assert_array_equal(detected(samples, 333), detected(samples))

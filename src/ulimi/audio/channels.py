@@ -13,7 +13,9 @@ FRAME_SECONDS = 0.1
 ACTIVE_DB = 20.0  # a channel is active within this much of its own peak
 SWING_DB = 18.0  # two microphones on one talker keep a steadier balance than this
 SILENT_DB = 60.0  # below the loudest channel
-_INDEPENDENT_DB, _RARE_SHARE = 12.0, 0.1  # the usual spread of the balance between two talkers' microphones
+_INDEPENDENT_DB = 12.0  # the balance between two talkers' microphones usually spreads over more than this
+_ONE_TALKER_DB = 6.0  # and that between two microphones on one talker over less than this
+_RARE_SHARE = 0.1  # of the frames at each extreme, which a spread passes over
 _EDGE_FRAMES = 3  # the most extreme frames are passed over, so that a click on one side is no talker
 _HISTORY_FRAMES = 600
 _ONSET_FRAMES = 10  # a delayed copy is quieter only as the sound begins
@@ -95,8 +97,9 @@ def _are_microphones(levels: Floats, layout: Layout) -> bool:
     talker's microphone does not. One such channel at the rear is not enough, since an effect may be placed there.
     """
     audible, peaks = _audible(levels), _peaks(levels)
-    if len(_add_distinct([], audible, levels)) == 1:  # one talker, whom the loudest channel holds best
-        return True
+    with_loudest = ([int(peaks.argmax()), channel] for channel in audible)
+    if all(_spread(levels[pair], peaks[pair]) < _ONE_TALKER_DB for pair in with_loudest):
+        return True  # so that the loudest channel is heard, which need not be the centre
 
     def is_independent(channel: int) -> bool:
         pairs = ([channel, other] for other in audible if other != channel)
