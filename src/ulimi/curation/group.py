@@ -50,7 +50,9 @@ def _describe(members: Sequence[tuple[GroupedClip, Speech]], codes: Sequence[str
     shares = _shares([speech.probabilities for _, speech in members], codes)
     best, *others = list(shares)[:_NEAREST_LANGUAGES]
     nearest = [best, *(code for code in others if shares[code] >= _LEAST_NEAR_SHARE)]
-    rivals = [code for code in others if shares[code] >= LEAST_LANGUAGE_SHARE]
+    # An unfamiliar line lowers every probability, so a rival is measured against the best.
+    rivals = [code for code in others if shares[code] >= LEAST_LANGUAGE_SHARE * shares[best]]
+    is_known = shares[best] >= LEAST_LANGUAGE_SHARE
     rows = sorted((row for row, _ in members), key=lambda row: -(row.similarity or 0))
     return Group(
         name=str(rows[0].group),
@@ -58,7 +60,7 @@ def _describe(members: Sequence[tuple[GroupedClip, Speech]], codes: Sequence[str
         speech_seconds=round(sum(speech.seconds for _, speech in members), 2),
         nearest={code: round(shares[code], 3) for code in nearest},
         typical=list(dict.fromkeys(row.clip for row in rows))[:_TYPICAL_CLIPS],
-        may_hold=[best, *rivals] if rivals else [],
+        may_hold=[best, *rivals] if rivals and is_known else [],
     )
 
 
