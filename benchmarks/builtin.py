@@ -17,7 +17,7 @@ from ulimi.dataset.examples import load_features
 from ulimi.dataset.sampling import opening_examples
 from ulimi.encoders.base import Embedding
 from ulimi.evaluation.figures import Evaluation
-from ulimi.inference.options import RecognitionOptions
+from ulimi.inference.options import DEFAULT_MIN_PROBABILITY
 from ulimi.runtime.executor import open_executor
 from ulimi.training.builtin import load_plan
 from ulimi.training.data import training_data
@@ -113,7 +113,7 @@ def naming():
         [clip for name in ("cv21-test", "field-test", "more") for clip in clips(name) if clip.language in LEFT_OUT]
     )
     trials = (rest.evaluate(tested, effort=effort).trials for effort in EFFORTS)
-    unnamed = (percent([not trial.is_named(RecognitionOptions.min_probability) for trial in own]) for own in trials)
+    unnamed = (percent([not trial.is_named(DEFAULT_MIN_PROBABILITY) for trial in own]) for own in trials)
     yield f"Left out of the model ({', '.join(LEFT_OUT)}): not named", len(tested.clips), *unnamed
 
 

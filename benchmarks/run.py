@@ -9,6 +9,7 @@ import re
 import sys
 
 import accuracy
+import adaptation
 import against_whisper
 import builtin
 import classic
@@ -38,6 +39,9 @@ PARTS = {
     "trained": accuracy.trained,
     "unknown": accuracy.unknown,
     "add": accuracy.add,
+    "adapt": adaptation.gains,
+    "label": adaptation.selection,
+    "max-error": adaptation.error_bound,
     "recipes": accuracy.recipes,
     "classic": classic.settings,
     "phonotactics": accuracy.phonotactics,

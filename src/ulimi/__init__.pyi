@@ -1,3 +1,4 @@
+from .adaptation.adapt import adapt as adapt
 from .common.errors import UlimiError as UlimiError
 from .corpus.prepare import prepare as prepare
 from .corpus.reading import read_corpus as read_corpus

@@ -9,7 +9,7 @@ from ulimi.cli import training
 
 def test_info_and_recipes(model_file):
     assert "Swahili" in run("info", model_file).stdout
-    assert json_lines(run("info", model_file, "--format", "json"))[0]["format_version"] == 2
+    assert json_lines(run("info", model_file, "--format", "json"))[0]["format_version"] == 3
     assert "gmm-thesis" in run("recipes").stdout
     assert "[[systems]]" in run("recipes", "hmm").stdout
 

@@ -16,7 +16,7 @@ LABELS = ["sw", "zu", "fr"]
 def evaluation(scores, truths):
     """Each clip has its own speaker."""
     clips = [Clip(Path(f"{number}.wav"), truth, f"{number:04}") for number, truth in enumerate(truths)]
-    posteriors = [Posterior(logs, 9.0, 9.0) for logs in log_softmax(np.array(scores, float))]
+    posteriors = [Posterior(logs, 9.0) for logs in log_softmax(np.array(scores, float))]
     pairs = zip(clips, posteriors, strict=True)
     return Evaluation(LABELS, [Trial(clip, clip.language, None, 3.0, posterior, None) for clip, posterior in pairs])
 

@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 import ulimi
-from ulimi.cli import curation, inference, serve, studies, training
+from ulimi.cli import adapt, curation, inference, serve, studies, training
 from ulimi.cli.defaults import showing_defaults
 from ulimi.cli.output import complain
 from ulimi.common.errors import UlimiError, UsageError
@@ -22,7 +22,15 @@ _HELP_WIDTH = 100
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Naming languages": [inference.identify, inference.segment, serve.serve],
-    "Models": [training.train, training.add, training.evaluate, training.info, training.recipes, training.download],
+    "Models": [
+        adapt.adapt,
+        training.train,
+        training.add,
+        training.evaluate,
+        training.info,
+        training.recipes,
+        training.download,
+    ],
     "Curating recordings": [curation.check, curation.group, curation.embed, studies.prepare, studies.audit],
     "The papers": [studies.experiment, studies.features],
 }

@@ -44,7 +44,14 @@ MaxSilence = Annotated[
     float, Option(metavar="SECONDS", help="A call that has had speech gets its final verdict after this much quiet.")
 ]
 MinProbability = Annotated[
-    float, Option(min=0, max=1, metavar="P", help="Name a language only from this probability up; 0 always guesses.")
+    float | None,
+    Option(
+        min=0,
+        max=1,
+        metavar="P",
+        help="Below this no language is named; 0 always guesses.  "
+        f"[default: {recognition.DEFAULT_MIN_PROBABILITY}, or an adapted model's own]",
+    ),
 ]
 Effort = Annotated[
     effort.Effort | None,

@@ -1,6 +1,5 @@
 """The commands that make, fetch and measure models: train, add, evaluate, download, info and recipes."""
 
-import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,42 +7,19 @@ from typer import Argument, Option
 
 import ulimi
 from ulimi.cli import options
+from ulimi.cli.adapt import print_adaptation
 from ulimi.cli.defaults import given
+from ulimi.cli.model_output import check_model_output, save_model
 from ulimi.cli.output import fail_with, print_json, print_notes, print_table, printable
 from ulimi.common.errors import UlimiError, UsageError
 from ulimi.common.wording import counted
 from ulimi.inference.options import RecognitionOptions
-from ulimi.runtime.files import check_output, has_content
 from ulimi.runtime.progress import show_progress
 
 if TYPE_CHECKING:
     from ulimi.model.summary import LanguageData
 
 _MAX_MATRIX_COLUMNS = 30
-
-
-def check_model_output(path: Path, force: bool, inputs: list[object]) -> None:
-    """Before the long work, not after it. Even with `force`, a model replaces no other kind of file."""
-    from ulimi.model.file import check_replaceable
-
-    check_replaceable(path)
-    check_output(path, force=force, inputs=inputs)
-
-
-def _save(model: "ulimi.Model", path: Path, force: bool) -> None:
-    if not force and has_content(path):
-        names = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
-        spare = next(name for name in names if not name.exists())
-        model.save(spare)
-        raise UlimiError(f"something else wrote {path} during training, so the model is in {spare}. Rename it")
-    model.save(path)
-    print_notes(model.notes)
-    print(printable(f"Saved {path}: {len(model.languages)} languages, recipe {model.recipe.name}."))
-    if model.summary.accuracy is not None:
-        print(f"Cross-validated accuracy: {model.summary.accuracy:.1%}")
-    if model.summary.confused:
-        pairs = (f"{truth} as {answer} ({count})" for truth, answer, count in model.summary.confused)
-        print(printable(f"Most confused: {', '.join(pairs)}"))
 
 
 def train(
@@ -65,7 +41,12 @@ def train(
     chosen = given(recipe=recipe, seed=seed, device=device)
     with show_progress():
         model = ulimi.train(corpus, settings=changes, label_map=label_map, jobs=jobs, scheduler=scheduler, **chosen)
-    _save(model, output, force)
+    save_model(model, output, force)
+    if model.summary.accuracy is not None:
+        print(f"Cross-validated accuracy: {model.summary.accuracy:.1%}")
+    if model.summary.confused:
+        pairs = (f"{truth} as {answer} ({count})" for truth, answer, count in model.summary.confused)
+        print(printable(f"Most confused: {', '.join(pairs)}"))
 
 
 def add(
@@ -84,7 +65,7 @@ def add(
     loaded = ulimi.load(model, **given(device=device, effort=effort))
     with show_progress():
         extended = ulimi.add(corpus, loaded, extend=extend, label_map=label_map, jobs=jobs)
-    _save(extended, output, force)
+    save_model(extended, output, force)
 
 
 def download(effort: options.Effort = None, model: options.ModelFile = None) -> None:
@@ -179,12 +160,16 @@ def info(
         "Fingerprint": about["fingerprint"],
         "Recipe": f"{loaded.recipe.name}: {loaded.recipe.description}",
         **{f"System {n}": _settings(system) for n, system in enumerate(about["recipe"]["systems"])},
-        "Languages": len(summary.languages),
+        "Languages": len(loaded.languages),
         "Cross-validated accuracy": summary.accuracy is not None and f"{summary.accuracy:.1%}",
         "Sources": summary.sources,
     }
     print_table((key, value) for key, value in facts.items() if value)
     print()
+    if summary.adaptation:
+        print(printable(f"Candidates: {', '.join(loaded.languages)}."))
+        print_adaptation(summary.adaptation)
+        return
     rows = [["language", "name", "seconds of speech", "clips", "named speakers"]]
     rows += [
         [label, each.name, f"{each.seconds:.0f}", str(each.clips), str(each.speakers)]

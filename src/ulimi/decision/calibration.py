@@ -19,9 +19,14 @@ def _blend(seconds: Floats) -> Floats:
     return np.column_stack([1 - duration_weight(seconds), duration_weight(seconds)])
 
 
+def score_weights(seconds: Floats, weights: Floats) -> Floats:
+    """(trials, scores): each score's weight in each trial, from `weights` (scores, 2) for short and long ones."""
+    return _blend(seconds) @ weights.T
+
+
 def fuse(scores: Floats, seconds: Floats, weights: Floats) -> Floats:
-    """Log probabilities (trials, languages) under equal priors. `weights` is (scores, 2): for short and for long."""
-    return log_softmax(np.einsum("tol,to->tl", scores, _blend(seconds) @ weights.T))
+    """Log probabilities (trials, languages) under equal priors."""
+    return log_softmax(np.einsum("tol,to->tl", scores, score_weights(seconds, weights)))
 
 
 def fit_weights(scores: Floats, seconds: Floats, truth: Ints, shares: Floats, independent: float) -> Floats:

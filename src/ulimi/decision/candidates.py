@@ -52,7 +52,7 @@ def _find(label: str, known: Sequence[str]) -> int:
     return known.index(find_language(label, known))
 
 
-def _split_at_commas(given: str | Iterable[str], known: Sequence[str] = ()) -> list[str]:
+def split_at_commas(given: str | Iterable[str], known: Sequence[str] = ()) -> list[str]:
     """The parts of each string. One that is itself in `known` is left whole."""
     texts = [given] if isinstance(given, str) else given
     return [part for text in texts for part in ([text] if text in known else text.split(",")) if part.strip()]
@@ -63,7 +63,7 @@ def _shares(prior: str | Iterable[str] | Mapping[str, float], known: Sequence[st
     if isinstance(prior, Mapping):
         pairs = list(prior.items())
     else:
-        parts = _split_at_commas(prior)
+        parts = split_at_commas(prior)
         try:
             pairs = [(label, float(share)) for label, share in (part.rsplit("=", 1) for part in parts)]
         except ValueError:
@@ -93,7 +93,7 @@ class Candidates:
     ) -> "Candidates":
         indices = list(range(len(known)))
         if languages is not None:
-            indices = sorted({_find(label, known) for label in _split_at_commas(languages, known)})
+            indices = sorted({_find(label, known) for label in split_at_commas(languages, known)})
         if not indices:
             raise UsageError("the list of languages is empty. Name some, or leave the option out")
         shares = _shares(prior or {}, known)

@@ -12,7 +12,7 @@ from ulimi.common.arrays import Floats, Ints, Mask, log_softmax
 from ulimi.common.wording import counted
 from ulimi.evaluation import metrics
 from ulimi.evaluation.trials import Trial
-from ulimi.inference.options import RecognitionOptions
+from ulimi.inference.options import DEFAULT_MIN_PROBABILITY
 
 NO_ANSWER = "(no answer)"
 _COVERAGE_THRESHOLDS = np.arange(100) / 100
@@ -80,7 +80,7 @@ class Evaluation:
         trials: list[Trial],
         *,
         include_seen: bool = False,
-        min_probability: float = RecognitionOptions.min_probability,
+        min_probability: float = DEFAULT_MIN_PROBABILITY,
     ) -> None:
         self.labels, self.trials, self.min_probability = list(labels), trials, min_probability
         self.notes: list[str] = []

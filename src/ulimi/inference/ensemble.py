@@ -12,11 +12,13 @@ from ulimi.decision.cascade import cascade_answers
 from ulimi.decision.layer import DecisionLayer
 from ulimi.encoders.extractors import EncoderExtractor
 from ulimi.features.extractors import FeatureExtractor
+from ulimi.inference.site import Site
 from ulimi.recipes import Recipe
 from ulimi.systems.base import TrainedSystem, TrialScores, window_features
+from ulimi.systems.encoder.trained import TrainedEncoder
 from ulimi.vad.windows import Window
 
-_WindowFeatures = Callable[[FeatureExtractor, Window, str], Floats]
+WindowFeatures = Callable[[FeatureExtractor, Window, str], Floats]
 _FeatureSource = Callable[[Sequence[int], Sequence[FeatureExtractor]], list[list[Floats]]]
 """From the numbers of some windows and some extractors, to each extractor's rows for each of those windows."""
 
@@ -64,27 +66,34 @@ class Ensemble:
     decisions: Mapping[int, DecisionLayer] = field(default_factory=dict)
     """By stage. One that has none adds up its systems' scores."""
     device: str = "cpu"
+    site: Site | None = None
+    """What `adapt` has learnt, which turns the decision layers' answers into those for a site's own languages."""
+    features: WindowFeatures = window_features
+    """How a window's rows are got: computed, or perhaps found in a cache."""
 
     @classmethod
-    def from_arrays(cls, recipe: Recipe, arrays: Arrays, device: str = "cpu") -> Self:
+    def from_arrays(
+        cls, recipe: Recipe, arrays: Arrays, device: str = "cpu", features: WindowFeatures = window_features
+    ) -> Self:
         systems = tuple(system.load(unnest(str(number), arrays)) for number, system in enumerate(recipe.systems))
         decisions = {
             stage: DecisionLayer.from_arrays(unnest(_decision_prefix(stage, len(systems)), arrays))
             for stage in recipe.all_stages
         }
-        return cls(recipe, systems, decisions, device)
+        site = Site.from_arrays(own, recipe.all_stages) if (own := unnest("site", arrays)) else None
+        return cls(recipe, systems, decisions, device, site, features)
 
     def to_arrays(self) -> Arrays:
-        arrays: Arrays = {}
+        arrays = nest("site", self.site.to_arrays()) if self.site else {}
         for number, system in enumerate(self.systems):
             arrays |= nest(str(number), system.to_arrays())
         for stage, layer in self.decisions.items():
             arrays |= nest(_decision_prefix(stage, len(self.systems)), layer.to_arrays())
         return arrays
 
-    def __reduce__(self) -> tuple[Callable[..., "Ensemble"], tuple[Recipe, Arrays, str]]:
+    def __reduce__(self) -> tuple[Callable[..., "Ensemble"], tuple[object, ...]]:
         """Only the arrays travel to other processes, and not the tables that scorers make from them."""
-        return Ensemble.from_arrays, (self.recipe, self.to_arrays(), self.device)
+        return Ensemble.from_arrays, (self.recipe, self.to_arrays(), self.device, self.features)
 
     def decision(self, stage: int) -> DecisionLayer:
         return self.decisions.get(stage) or DecisionLayer()
@@ -104,11 +113,11 @@ class Ensemble:
         extractors = (system.extractor for system in self.recipe.systems[:stage])
         return [extractor for extractor in extractors if isinstance(extractor, EncoderExtractor)]
 
-    def extract(self, window: Window, stages: Sequence[int], features: _WindowFeatures = window_features) -> Evidence:
+    def extract(self, window: Window, stages: Sequence[int], features: WindowFeatures | None = None) -> Evidence:
         """The evidence of the first of `stages` that is sure, or else of the last."""
 
         def compute(_: Sequence[int], extractors: Sequence[FeatureExtractor]) -> list[list[Floats]]:
-            return [[features(extractor, window, self.device)] for extractor in extractors]
+            return [[(features or self.features)(extractor, window, self.device)] for extractor in extractors]
 
         return self.cascade([window.seconds], stages, compute)[0]
 
@@ -130,7 +139,10 @@ class Ensemble:
         return evidence
 
     def _is_sure(self, evidence: Sequence[Evidence]) -> Mask:
-        return self.decision(evidence[0].stage).is_sure(*self.score_trials(evidence))
+        return self._last_layer(evidence[0].stage).is_sure(*self.score_trials(evidence))
+
+    def _last_layer(self, stage: int) -> DecisionLayer:
+        return self.site.decisions[stage] if self.site else self.decision(stage)
 
     def system_scores(self, evidence: Sequence[Evidence]) -> list[TrialScores]:
         """Each system's scores, with a trial for each of `evidence`, which is all of one stage."""
@@ -140,12 +152,20 @@ class Ensemble:
     def score_trials(self, evidence: Sequence[Evidence]) -> tuple[Floats, Floats]:
         """Log probabilities (trials, languages) and log odds of a known language, for evidence of one stage."""
         found, seconds = TrialScores.join(self.system_scores(evidence)), np.array([each.seconds for each in evidence])
-        return self.decision(evidence[0].stage).apply(found.scores, found.rejection_features, seconds)
+        stage = evidence[0].stage
+        logs, known = self.decision(stage).apply(found.scores, found.rejection_features, seconds)
+        return self.site.apply(stage, self.embeddings(evidence), logs, known, seconds) if self.site else (logs, known)
+
+    def embeddings(self, evidence: Sequence[Evidence]) -> Floats:
+        """(trials, dimensions): the encoders' standardised mean embeddings side by side, for evidence of one stage."""
+        columns = zip(self.systems, zip(*(each.statistics for each in evidence), strict=True), strict=False)
+        encoders = [(system.classifier, rows) for system, rows in columns if isinstance(system, TrainedEncoder)]
+        return np.hstack([each.standardised(each.mean_embeddings(np.stack(rows)).vector) for each, rows in encoders])
 
     def best_languages(self, evidence: Sequence[Evidence], stages: Sequence[int]) -> Ints:
         """The language that a cascade through `stages` names for each of `evidence`, which is all of the last."""
         by_stage = {stage: self.score_trials([each.up_to(stage) for each in evidence]) for stage in stages}
-        return cascade_answers([(self.decision(stage), *scored) for stage, scored in by_stage.items()])
+        return cascade_answers([(self._last_layer(stage), *scored) for stage, scored in by_stage.items()])
 
     def score(self, evidence: Sequence[Evidence]) -> tuple[Floats, float]:
         """Log probabilities of the model's languages, and the log odds that the speech is in one of them.

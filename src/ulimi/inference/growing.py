@@ -6,7 +6,7 @@ from ulimi.common.arrays import Floats, Mask
 from ulimi.decision.candidates import Posterior
 from ulimi.encoders.extractors import EmbeddingExtractor
 from ulimi.features.extractors import FeatureExtractor
-from ulimi.inference.ensemble import Evidence, pooled
+from ulimi.inference.ensemble import Evidence, WindowFeatures, pooled
 from ulimi.inference.recognizer import Recognizer
 from ulimi.systems.base import window_features
 from ulimi.vad.network import STEP_SECONDS
@@ -22,20 +22,21 @@ class GrowingFeatures:
     nearly that of the whole. Whisper's head grows surer as it hears more at once, so it always gets the whole window.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, features: WindowFeatures = window_features) -> None:
+        self._features = features
         self._start = -1  # the window's first step in the call
         self._kept: dict[FeatureExtractor, tuple[int, list[Floats]]] = {}  # how many steps, and a row for each part
 
     def __call__(self, extractor: FeatureExtractor, window: Window, device: str) -> Floats:
         if not isinstance(extractor, EmbeddingExtractor) or extractor.open(device).languages:
-            return window_features(extractor, window, device)
+            return self._features(extractor, window, device)
         if window.steps[0] != self._start:
             self._start, self._kept = int(window.steps[0]), {}
         done, rows = self._kept.get(extractor, (0, []))
         if done > len(window.steps):  # the window was cut short at a pause
             done, rows = 0, []
         if (new := window.part(done, len(window.steps))).seconds:
-            rows = [*rows, window_features(extractor, new, device)]
+            rows = [*rows, self._features(extractor, new, device)]
         if new.seconds >= _KEPT_SECONDS:
             self._kept[extractor] = len(window.steps), rows
         return np.concatenate(rows)
@@ -46,7 +47,8 @@ class GrowingTurn:
 
     def __init__(self, recognizer: Recognizer) -> None:
         self._recognizer = recognizer
-        self._builder, self._features = WindowBuilder(method=recognizer.ensemble.recipe.speech), GrowingFeatures()
+        self._builder = WindowBuilder(method=recognizer.ensemble.recipe.speech)
+        self._features = GrowingFeatures(recognizer.ensemble.features)
         self._unscored: list[Window] = []  # finished windows
         self._finished: list[Evidence] = []  # the sum of the finished windows that have been scored
         self._stages: tuple[int, ...] = ()  # those that the latest estimate could use

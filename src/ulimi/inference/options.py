@@ -19,6 +19,7 @@ Track = Literal["default", "all"] | int
 Listen = Literal["all"] | float | None
 """Seconds of each talker's speech to sample from a long recording. None hears as much as it takes to be sure."""
 MIN_LISTEN_SECONDS = 1
+DEFAULT_MIN_PROBABILITY = 0.6
 
 
 def check_listen(listen: object) -> None:
@@ -34,15 +35,16 @@ class RecognitionOptions:
     prior: Prior = None
     closed_set: bool = False
     """The speech is sure to be in a candidate, so it is never unknown."""
-    min_probability: float = 0.6
-    """The best language is named only from this probability up. 0 always guesses."""
+    min_probability: float | None = None
+    """The best language is named only from this probability up. 0 always guesses. None is the model's own, which is
+    0.6 unless `adapt` chose another."""
     effort: Effort | None = None
     """For a model that has several encoders to choose from, as the built-in one does. None is the model's own."""
     codes: Codes | None = None
     """How languages are written in results. None is the model's own labels, which are BCP 47 in the built-in one."""
 
     def __post_init__(self) -> None:
-        if not 0 <= self.min_probability <= 1:
+        if self.min_probability is not None and not 0 <= self.min_probability <= 1:
             raise UsageError(f"min_probability is {self.min_probability}. Give a number from 0 to 1")
         check_effort(self.effort)
         check_codes(self.codes)
@@ -54,6 +56,6 @@ class RecognitionKeywords(TypedDict, total=False):
     languages: Languages
     prior: Prior
     closed_set: bool
-    min_probability: float
+    min_probability: float | None
     effort: Effort | None
     codes: Codes | None

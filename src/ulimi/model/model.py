@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import resources
 from pathlib import Path
 from typing import Any, Unpack
@@ -30,7 +30,14 @@ from ulimi.evaluation.trials import run_trials
 from ulimi.inference import files, timeline
 from ulimi.inference.embedding import Embedder
 from ulimi.inference.ensemble import Ensemble
-from ulimi.inference.options import Listen, RecognitionKeywords, RecognitionOptions, Track, check_listen
+from ulimi.inference.options import (
+    DEFAULT_MIN_PROBABILITY,
+    Listen,
+    RecognitionKeywords,
+    RecognitionOptions,
+    Track,
+    check_listen,
+)
 from ulimi.inference.recognizer import Recognizer
 from ulimi.inference.results import Result, Segment
 from ulimi.inference.stopping import StoppingRule
@@ -67,7 +74,16 @@ class Model:
 
     @property
     def languages(self) -> list[str]:
-        return list(self.summary.languages)
+        """The labels that it can give."""
+        return list(self.summary.adaptation.languages if self.summary.adaptation else self.summary.languages)
+
+    def general(self) -> "Model":
+        """The model that `adapt` made this one from, or else this one."""
+        if self.ensemble.site is None:
+            return self
+        languages = dict(itertools.islice(self.summary.languages.items(), self.ensemble.site.relatives.shape[1]))
+        summary = replace(self.summary, languages=languages, adaptation=None)
+        return Model(replace(self.ensemble, site=None), summary, self.seen, effort=self.effort)
 
     @property
     def recipe(self) -> Recipe:
@@ -84,13 +100,18 @@ class Model:
     @functools.cached_property
     def fingerprint(self) -> str:
         """A short name that differs between models which would give different answers."""
-        return modelfile.checksum({"languages": self.languages}, self.ensemble.to_arrays())[:_FINGERPRINT_DIGITS]
+        about = {"languages": self.languages, "thresholds": [self._min_probability(live) for live in (False, True)]}
+        return modelfile.checksum(about, self.ensemble.to_arrays())[:_FINGERPRINT_DIGITS]
+
+    def _min_probability(self, live: bool) -> float:
+        adaptation = self.summary.adaptation
+        return adaptation.min_probability(live=live) if adaptation else DEFAULT_MIN_PROBABILITY
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model's one file, which replaces an older model at `path` and nothing else."""
         about = {
             "recipe": self.recipe.model_dump(mode="json"),
-            "languages": self.languages,
+            "languages": list(self.summary.languages),
             "training": asdict(self.summary),
             "salt": self.seen.salt,
         }
@@ -101,14 +122,15 @@ class Model:
         about = {"format_version": modelfile.FORMAT_VERSION, "fingerprint": self.fingerprint}
         return about | {"recipe": self.recipe.model_dump(mode="json"), **asdict(self.summary)}
 
-    def recognizer(self, **options: Unpack[RecognitionKeywords]) -> Recognizer:
-        """The object under every call below. A wrong option fails here."""
+    def recognizer(self, *, live: bool = False, **options: Unpack[RecognitionKeywords]) -> Recognizer:
+        """The object under every call below, for files or for `live` calls. A wrong option fails here."""
         chosen, known = RecognitionOptions(**options), self.languages
         candidates = Candidates.choose(known, chosen.languages, chosen.prior, chosen.closed_set)
         labels = tuple(known[index] for index in candidates.indices)
         names = tuple(self.summary.languages[label].name for label in labels)
         stages, codes = self._stages(chosen.effort), tuple(written_as(label, chosen.codes) for label in labels)
-        return Recognizer(self.ensemble, candidates, labels, names, chosen.min_probability, stages, codes)
+        min_probability = self._min_probability(live) if chosen.min_probability is None else chosen.min_probability
+        return Recognizer(self.ensemble, candidates, labels, names, min_probability, stages, codes)
 
     def embedder(self, effort: Effort | None = None) -> Embedder:
         """The object under `embed`."""
@@ -130,9 +152,9 @@ class Model:
         for encoder in self.ensemble.encoders(self._stages(effort)[-1]):
             encoder.open(self.device)
 
-    def _ready(self, **options: Unpack[RecognitionKeywords]) -> Recognizer:
+    def _ready(self, *, live: bool = False, **options: Unpack[RecognitionKeywords]) -> Recognizer:
         """A recognizer that no download will interrupt."""
-        recognizer = self.recognizer(**options)
+        recognizer = self.recognizer(live=live, **options)
         self.download(options.get("effort"))
         return recognizer
 
@@ -220,7 +242,7 @@ class Model:
     ) -> Stream:
         """A `Stream` for one side of a call. With `follow` it carries on after its verdict, and reports changes."""
         rule = StoppingRule(target, max_speech, deadline, max_silence)
-        return Stream(self._ready(**options), rate, encoding, rule, follow)
+        return Stream(self._ready(live=True, **options), rate, encoding, rule, follow)
 
     def evaluate(
         self,
@@ -260,13 +282,15 @@ def load(path: str | os.PathLike[str] | None = None, *, device: str = "cpu", eff
         summary = TypeAdapter(Summary).validate_python(training | {"languages": ordered})
         ensemble = Ensemble.from_arrays(validate(Recipe, about["recipe"], str(file)), arrays, device)
         seen = Seen(TypeAdapter(str).validate_python(about["salt"]), unnest("seen", arrays))
-        logs = ensemble.score_dummy_input()
+        own_effort = summary.adaptation.effort if summary.adaptation else DEFAULT_EFFORT
+        model = Model(ensemble, summary, seen, effort=effort or own_effort)
+        logs = model.recognizer().ensemble.score_dummy_input()
         has_flat_hashes = all(hashes.ndim == 1 for hashes in seen.hashes.values())
-        if logs.shape != (len(ordered),) or not np.isfinite(logs).all() or not has_flat_hashes:
+        if logs.shape != (len(model.languages),) or not np.isfinite(logs).all() or not has_flat_hashes:
             raise modelfile.damaged(file)
     except (KeyError, TypeError, ValueError, IndexError, ZeroDivisionError) as error:
         raise modelfile.damaged(file) from error
-    return Model(ensemble, summary, seen, effort=effort or DEFAULT_EFFORT)
+    return model
 
 
 def download(effort: Effort | None = None, model: Model | str | os.PathLike[str] | None = None) -> None:

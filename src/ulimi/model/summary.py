@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ulimi.common.arrays import Mask
+from ulimi.common.effort import Effort
 from ulimi.corpus.index import ClipIndex
+from ulimi.inference.options import DEFAULT_MIN_PROBABILITY
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,71 @@ class LanguageData:
 
 
 @dataclass(frozen=True)
+class Naming:
+    """How a model did on held-out talkers."""
+
+    accuracy: float | None
+    """The share of those in the candidates whose best language is right."""
+    named: float
+    """The share of all that get the status ok."""
+    named_accuracy: float | None
+    """The share of those names that is right."""
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The probability from which a language is named, and what held-out talkers showed of it."""
+
+    min_probability: float
+    named: float | None
+    error: float | None
+    """The share of the names that was wrong."""
+    promised: bool
+    """Whether the labels were enough to promise the bound."""
+    more_labels: int | None
+    """About how many more random labels a promise needs. None where no number would do."""
+
+
+@dataclass(frozen=True)
+class ErrorBound:
+    """The most of the names that may be wrong, and the thresholds that keep to it."""
+
+    max_error: float
+    confidence: float
+    files: Threshold
+    calls: Threshold
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """What `adapt` did, and what it measured."""
+
+    languages: list[str]
+    """The candidates, in the order of the model's scores."""
+    shares: dict[str, float]
+    """Each candidate's estimated share of the recordings."""
+    talkers: int
+    labelled: int
+    effort: Effort
+    measured: int = 0
+    """How many of the labelled talkers were a fair sample, on which the figures rest."""
+    before: Naming | None = None
+    after: Naming | None = None
+    recalls: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """For each measured language, how many of its talkers got it as their best, and how many there were."""
+    bound: ErrorBound | None = None
+
+    def min_probability(self, *, live: bool) -> float:
+        """The probability from which the model names a language, in live calls or in files."""
+        if self.bound is None:
+            return DEFAULT_MIN_PROBABILITY
+        return (self.bound.calls if live else self.bound.files).min_probability
+
+
+@dataclass(frozen=True)
 class Summary:
     languages: dict[str, LanguageData]
-    """In the order of the model's scores."""
+    """In the order of the systems' scores, followed by any that only `adapt` has taught."""
     seed: int = 0
     accuracy: float | None = None
     """By cross-validation on the training data, over windows of speech."""
@@ -34,6 +98,7 @@ class Summary:
     """The commonest errors there: the truth, the answer, and how many times."""
     sources: str = ""
     """Credit for public data."""
+    adaptation: Adaptation | None = None
 
 
 def with_clips(languages: dict[str, LanguageData], indexes: Sequence[ClipIndex]) -> dict[str, LanguageData]:

@@ -17,6 +17,8 @@ def encoders_of(ensemble: Ensemble) -> list[TrainedEncoder]:
 def open_base_model(model: Model | str | os.PathLike[str] | None, effort: Effort | None) -> Model:
     """The model at `effort`, without the systems that it then never runs, since they would not learn."""
     old = model if isinstance(model, Model) else load(model)
+    if old.ensemble.site:
+        raise ModelError("an adapted model learns more by being adapted again. Run `ulimi adapt` with --labels")
     has_backend = any(layer.backend is not None for layer in old.ensemble.decisions.values())
     if len(encoders_of(old.ensemble)) < len(old.recipe.systems) or has_backend:
         raise ModelError(

@@ -16,7 +16,7 @@ RejectionFeatureName = Literal["world_fit", "background_fit", "classifier_fit", 
 BACKGROUND_FEATURES = frozenset({"world_fit", "background_fit"})
 """The features that need a classifier's `background_map`."""
 
-_FEWEST_LANGUAGES = 6  # among fewer, each is the opposite of the others, and no guide to where new ones lie
+FEWEST_LANGUAGES = 6  # among fewer, each is the opposite of the others, and no guide to where new ones lie
 
 
 class RejectionFeatures:
@@ -41,7 +41,7 @@ class RejectionFeatures:
 
     @property
     def classifier_fit(self) -> Floats:
-        return self._scores.classifier * (self._languages >= _FEWEST_LANGUAGES)
+        return self._scores.classifier * (self._languages >= FEWEST_LANGUAGES)
 
     @property
     def relative_fit(self) -> Floats:

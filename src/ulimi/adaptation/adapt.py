@@ -1,0 +1,114 @@
+"""`adapt`, top to bottom: from a heap of recordings and any labels to a model for their lines."""
+
+import functools
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ulimi.adaptation.error_bound import CONFIDENCE
+from ulimi.adaptation.heap import Heap
+from ulimi.adaptation.self_training import self_train
+from ulimi.adaptation.talkers import STRANGER, Talker, unlabelled_talkers, with_labels
+from ulimi.adaptation.validation import HeldOut, file_answers
+from ulimi.common.arrays import Mask
+from ulimi.common.effort import Effort, check_effort
+from ulimi.common.errors import UsageError
+from ulimi.common.languages import find_language, name_of
+from ulimi.corpus.index import ClipIndex
+from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
+from ulimi.decision.candidates import split_at_commas
+from ulimi.inference.options import DEFAULT_MIN_PROBABILITY, Languages
+from ulimi.model.model import Model, load
+from ulimi.model.summary import Adaptation, ErrorBound, LanguageData
+from ulimi.runtime.executor import Executor, open_executor
+from ulimi.training.base_model import open_base_model
+
+
+def adapt(
+    audio: CorpusSource,
+    model: Model | str | os.PathLike[str] | None = None,
+    *,
+    languages: Languages = None,
+    labels: CorpusSource | None = None,
+    max_error: float | None = None,
+    effort: Effort | None = None,
+    label_map: LabelMap = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Model:
+    """A model for the lines that `audio` came from, whose candidates are `languages` and those of `labels`.
+
+    `labels` is any corpus, and its clips need not be among `audio`. With `max_error`, the model names a language only
+    where at most that share of the names is wrong, in files and in live calls. `summary.adaptation` has the report.
+    """
+    check_effort(effort)
+    if max_error is not None and not 0 < max_error < 1:
+        raise UsageError(f"max_error is {max_error}. Give a share between 0 and 1, such as 0.05")
+    if max_error is not None and labels is None:
+        raise UsageError("an error rate can only be measured on labels. Make some with `ulimi label`, and add --labels")
+    given = model if isinstance(model, Model) else load(model)
+    general = open_base_model(given.general(), effort)
+    labelled = None if labels is None else read_corpus(labels, label_map, known=given.languages)
+    known = [*general.languages, *(labelled.languages if labelled else [])]
+    named = None if languages is None else [find_language(each, known) for each in split_at_commas(languages, known)]
+    notes = list(labelled.notes) if labelled else []
+    if not scheduler:  # a cluster's workers fetch their own encoders
+        general.download()
+
+    with open_executor(jobs, scheduler, general.device) as executor:
+        talkers = unlabelled_talkers(audio, general.recipe.speech, executor, notes)
+        if labelled:
+            talkers = with_labels(talkers, labelled, general.languages, general.recipe.speech, executor, notes)
+        candidates = site_languages(named or given.languages, talkers, general.languages)
+        heap = Heap.of(talkers, general, executor)
+        adapted = functools.partial(site_model, general, heap, talkers, candidates)
+        result, held_out = adapted(None), HeldOut(talkers, heap.speakers, adapted, executor)
+        report = _measured(result, held_out, max_error, executor)
+    seen = general.seen.with_clips(_as_learnt(talker) for talker in talkers if talker.label != STRANGER)
+    return Model(result.ensemble, replace(result.summary, adaptation=report), seen, notes, general.effort)
+
+
+def site_model(
+    general: Model, heap: Heap, talkers: Sequence[Talker], languages: list[str], used: Mask | None = None
+) -> Model:
+    """The model that the `used` talkers teach, or all of them, before it has been measured."""
+    fit = self_train(heap, talkers, languages, used)
+    totals = fit.targets.weights[fit.targets.in_heap].sum(axis=0, dtype=float)
+    shares = dict(zip(languages, np.round(totals / max(totals.sum(), 1), 3).tolist(), strict=True))
+    labelled = sum(talker.label is not None for talker in talkers)
+    adaptation = Adaptation(languages, shares, len(talkers), labelled, general.effort)
+    new = {label: LanguageData(name_of(label)) for label in languages if label not in general.languages}
+    summary = replace(general.summary, languages=general.summary.languages | new, adaptation=adaptation)
+    return Model(replace(general.ensemble, site=fit.site()), summary, general.seen, effort=general.effort)
+
+
+def site_languages(named: Sequence[str], talkers: Sequence[Talker], general: Sequence[str]) -> list[str]:
+    """The named languages that the general model has, and every language that a talker is labelled with."""
+    labelled = {talker.label for talker in talkers if talker.label}
+    languages = sorted({label for label in named if label in general} | labelled)
+    if len(languages) < 2:
+        raise UsageError("a model needs two languages or more to choose from. Name them with --languages")
+    return languages
+
+
+def _as_learnt(talker: Talker) -> ClipIndex:
+    """The talker's clip under its label, which is how `evaluate` will look for its speaker."""
+    return replace(talker.index, clip=replace(talker.index.clip, language=talker.label or ""))
+
+
+def _measured(model: Model, held_out: HeldOut, max_error: float | None, executor: Executor) -> Adaptation:
+    """The model's report, with what the held-out talkers show and the thresholds that they allow."""
+    assert model.summary.adaptation
+    report, general = model.summary.adaptation, model.general()
+    if max_error is not None:
+        thresholds = held_out.file_threshold(max_error), held_out.call_threshold(max_error)
+        report = replace(report, bound=ErrorBound(max_error, CONFIDENCE, *thresholds))
+    if not held_out.talkers:
+        return report
+    before = None
+    if shared := [label for label in model.languages if label in general.languages]:
+        before = held_out.naming(file_answers(general, shared, held_out.talkers, executor), DEFAULT_MIN_PROBABILITY)
+    after = held_out.naming(held_out.files, report.min_probability(live=False))
+    return replace(report, measured=len(held_out.talkers), before=before, after=after, recalls=held_out.recalls())
