@@ -21,6 +21,8 @@ groups:
       - alert: UlimiLanguagesShifted
         expr: >
           abs(ulimi:language_share:6h - ulimi:language_share:6h offset 1w) > 0.15
+          or (ulimi:language_share:6h > 0.15 unless ulimi:language_share:6h offset 1w)
+          and on () ulimi:language_share:6h offset 1w
         for: 1h
         annotations:
           summary: The share of {{ $labels.language }} has changed. Check for new callers, or a changed line or codec.
