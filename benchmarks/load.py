@@ -25,13 +25,13 @@ PACKET_BYTES, CALL_PACKETS = 320, 3000
 class _Line:
     writer: asyncio.StreamWriter
     audio: bytes
-    """It is played in a loop."""
+    """The caller's audio, which is played in a loop."""
     started: float
     packets: int = 0
 
 
 async def _send_audio(lines):
-    """Each packet as soon as it has been spoken. One task serves all lines, to leave the cores to the server."""
+    """Send each packet as soon as it has been spoken. One task serves all lines, to leave the cores to the server."""
     while True:
         await asyncio.sleep(PACKET_SECONDS - time.monotonic() % PACKET_SECONDS)
         for line in lines.values():
@@ -42,7 +42,7 @@ async def _send_audio(lines):
 
 
 async def _call(port, client, lines, audio):
-    """One call in real time: its verdict, and how long the hang-up came after the audio that settled it."""
+    """Make a call in real time. Returns its verdict, and the seconds from the audio that settled it to the hang-up."""
     call = uuid.uuid4()
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
     writer.write(struct.pack(">BH", 1, 16) + call.bytes)
@@ -55,7 +55,7 @@ async def _call(port, client, lines, audio):
 
 
 async def _nuisance(port, client, upload, until):
-    """Clients that send rubbish, stall and hang up mid-packet, and a long upload that never stops."""
+    """Run clients that send rubbish, stall and hang up mid-packet, and a long upload that never stops."""
 
     async def uploads():
         while upload:
@@ -76,7 +76,7 @@ async def _nuisance(port, client, upload, until):
 
 
 async def _load(server, calls, voices, upload):
-    """Each call's lag, whether it was named rightly, and the seconds of speech that it took; and the metrics."""
+    """Return each call's lag, whether it was named rightly and its seconds of speech, and also the metrics."""
     outcomes, lines, voices = [], {}, itertools.cycle(voices)
     port, until = server.audiosocket_port, time.monotonic() + LOAD_SECONDS
     async with httpx.AsyncClient(base_url=server.address, trust_env=False) as client:

@@ -79,7 +79,7 @@ class ServerConfig:
     log_format: LogFormat = "text"
     jobs: int | None = None
     workers: int | None = 1
-    """None is one for every `CORES_PER_WORKER` cores, or fewer under a container's limit on memory."""
+    """The number of processes. None is one for every `CORES_PER_WORKER` cores, as far as memory allows."""
 
     @classmethod
     def from_options(cls, **options: Any) -> Self:

@@ -17,8 +17,8 @@ FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _PROBABILITY_BUCKETS = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
-class _Present(Collector):
-    """Reports what holds now, and so is no sum over processes."""
+class _CurrentState(Collector):
+    """Reports the model in use and the open calls, which are read when asked for and not counted."""
 
     def __init__(self, state: SharedState, fingerprint: Callable[[], str]) -> None:
         self._state, self._fingerprint = state, fingerprint
@@ -29,7 +29,7 @@ class _Present(Collector):
 
 
 class Metrics:
-    """`fingerprint` returns that of the model in use."""
+    """One process's counters. `fingerprint` returns the fingerprint of the model in use."""
 
     def __init__(self, state: SharedState, fingerprint: Callable[[], str]) -> None:
         self._registry = own = CollectorRegistry()
@@ -44,7 +44,7 @@ class Metrics:
         if FOLDER_VARIABLE in os.environ:
             self._registry = CollectorRegistry()
             MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
-        self._registry.register(_Present(state, fingerprint))
+        self._registry.register(_CurrentState(state, fingerprint))
 
     def count_result(self, source: str, model: str, body: dict[str, Any]) -> None:
         """Count a final result, given as JSON. `source` is a protocol or "upload", and `model` is a fingerprint."""

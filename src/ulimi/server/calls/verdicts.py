@@ -22,7 +22,7 @@ def _provisional_key(call_id: str) -> str:
 
 
 class Verdicts:
-    """A call has two keys. One holds its claim and then its final verdict, and the other its provisional verdict.
+    """Keeps each call under two keys: one for its claim and then its final verdict, and one for its provisional one.
 
     A write that is late or repeated therefore cannot put a provisional verdict in the place of a final one.
     """

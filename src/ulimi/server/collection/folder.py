@@ -43,7 +43,7 @@ class CollectedCall:
 
 
 class CollectionFolder:
-    """Any number of processes can share one. The column `language` holds only people's corrections."""
+    """Edits the folder under a lock that all workers share. The column `language` holds only people's corrections."""
 
     def __init__(self, folder: Path, max_bytes: float, max_seconds: float) -> None:
         self._folder, self._max_bytes, self._max_seconds = folder, max_bytes, max_seconds

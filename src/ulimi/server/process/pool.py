@@ -28,7 +28,7 @@ _RESTART_SECONDS = 1.0
 
 
 class WorkerPool:
-    """A context manager, which on leaving drains the workers and waits for them.
+    """The worker processes, as a context manager that on leaving drains them and waits for them.
 
     They share a private, temporary folder for their metrics, and for their verdicts if no store is named.
     """

@@ -14,7 +14,7 @@ RELOAD_SIGNALS = () if sys.platform == "win32" else (signal.SIGHUP,)
 
 
 class Reloader:
-    """`load` reads the model's file again. It is None where the server was given a model with no file."""
+    """Gets a new model from `load` when asked to. `load` is None where the server was given a model with no file."""
 
     def __init__(self, load: Callable[[], Model] | None, config: ServerConfig) -> None:
         self._load, self._config = load, config

@@ -12,7 +12,7 @@ _KILL_SECONDS = 0.7  # the end of `EXIT_SECONDS`, kept for a forced exit and its
 
 
 class SharedState:
-    """It lives in shared memory, with no lock: each worker writes its own count, and the times are single words.
+    """Shared memory that needs no lock: each worker writes its own count, and the times are single words.
 
     Times are on `time.monotonic`, which all the processes of a machine share.
     """
