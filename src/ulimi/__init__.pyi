@@ -18,6 +18,7 @@ from .inference.results import Result as Result
 from .inference.results import Segment as Segment
 from .inference.results import Verdict as Verdict
 from .inference.stream import Stream as Stream
+from .labelling.label import label as label
 from .model.model import Model as Model
 from .model.model import download as download
 from .model.model import identify as identify

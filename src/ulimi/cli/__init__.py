@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 import ulimi
-from ulimi.cli import adapt, curation, inference, serve, studies, training
+from ulimi.cli import adapt, curation, inference, label, serve, studies, training
 from ulimi.cli.defaults import showing_defaults
 from ulimi.cli.output import complain
 from ulimi.common.errors import UlimiError, UsageError
@@ -24,6 +24,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Naming languages": [inference.identify, inference.segment, serve.serve],
     "Models": [
         adapt.adapt,
+        label.label,
         training.train,
         training.add,
         training.evaluate,

@@ -1,4 +1,4 @@
-"""The server's pages, in Chromium and Firefox."""
+"""Every web page, in Chromium and Firefox. They share this file so that each browser is launched once."""
 
 import base64
 import re
@@ -8,8 +8,12 @@ import numpy as np
 import pytest
 import soundfile
 from conftest import speech
+from labelling_helpers import InOrder, labelling
 from playwright.sync_api import expect, sync_playwright
 from server_helpers import serving
+
+from ulimi.corpus.clip import Clip
+from ulimi.corpus.playback import embedded_player, linked_player
 
 PHONE = {"width": 360, "height": 740}
 # Firefox's fake microphone gives only a tone, so in both browsers a looped recording stands in for the device.
@@ -78,7 +82,9 @@ def page(browser, server):
     page, trouble = browser.new_page(), []
     page.set_default_timeout(60_000)
     page.on("pageerror", lambda error: trouble.append(error))
-    page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or trouble.append(request.url))
+    page.on(
+        "request", lambda request: re.match(r"(blob:)?http://127.0.0.1:", request.url) or trouble.append(request.url)
+    )
     page.goto(str(server.base_url))
     yield page
     page.close()
@@ -289,3 +295,49 @@ def test_errors_say_what_to_do(page, files):
     page.click("#microphone")
     expect(detail).to_contain_text("Allow it in the address bar")
     expect(page.locator("#microphone")).to_have_text("Speak")
+
+
+def test_labelling_by_keys(page, model, files, tmp_path):
+    clips = [Clip(files / "GSM610.wav", ""), *(Clip(files / "call.wav", "", channel=side) for side in (0, 1))]
+    table, saved = tmp_path / "labels.csv", page.locator("#saved")
+
+    def press(key, answered):
+        expect(page.locator("#question")).to_have_attribute("aria-busy", "false")
+        page.keyboard.press(key)
+        expect(saved).to_contain_text(f"{answered} of 3")
+
+    with labelling(model, table, InOrder(clips)) as client:
+        page.set_viewport_size(PHONE)
+        page.goto(client.address)
+        expect(page.locator("#languages button")).to_have_text(["EEnglish", "FFrench", "WSwahili"])
+        press("w", 1)
+        page.wait_for_function("() => player.currentTime > 0")
+        press("n", 2)
+        press("u", 1)
+        press("/", 1)
+        page.keyboard.type("<b>Sheng")  # its letters are keys too
+        press("Enter", 2)
+        expect(page.locator("#languages button").last).to_have_text("B<b>Sheng1")
+        expect(page.locator(".bar")).to_have_text(["Without your labels50%", "With your labels75%"])
+        assert not scrolls_sideways(page)
+        press("o", 3)
+        expect(page.locator("#message")).to_have_text("Every clip has an answer.")
+        page.click("#finish")
+        expect(page.locator("#message")).to_contain_text("Finished")
+    assert [line.split(",")[2] for line in table.read_text().splitlines()] == ["language", "sw", "<b>Sheng", "other"]
+
+
+def test_every_player_of_a_saved_page_plays(browser, tmp_path):
+    formats = [("wav", each) for each in ("PCM_16", "PCM_24", "PCM_U8", "FLOAT", "ULAW", "ALAW")]
+    formats += [("mp3", "MPEG_LAYER_III"), ("flac", "PCM_16"), ("ogg", "VORBIS"), ("ogg", "OPUS"), ("wav", "GSM610")]
+    clips, voice = [Clip(tmp_path / f"{subtype}.{suffix}", "") for suffix, subtype in formats], speech("sw", rate=8000)
+    for clip in clips:
+        soundfile.write(clip.path, voice[:16000], 8000, clip.path.stem)
+    saved = tmp_path / "page.html"
+    players = [*(linked_player(clip, saved) for clip in clips[:-1]), embedded_player(clips[-1], "trained")]
+    saved.write_text("".join(f'<audio preload="auto" src="{player.address}"></audio>' for player in players))
+    with browser.new_page() as page:
+        page.goto(saved.as_uri())
+        sounds = "[...document.querySelectorAll('audio')]"
+        page.wait_for_function(f"{sounds}.every((each) => each.error || each.readyState > 1)")
+        assert page.evaluate(f"{sounds}.filter((each) => each.error).map((each) => each.src)") == []
