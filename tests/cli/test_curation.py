@@ -38,7 +38,9 @@ def test_a_batch_ends_with_hours_and_its_edited_table_is_a_corpus(model_file, tm
         assert hours[label] == pytest.approx(seconds / 3600, abs=5e-4)
     (tmp_path / "found.csv").write_text((tmp_path / "found.csv").read_text().replace(",ok,eng,", ",ok,Kikongo,", 1))
     corpus = ulimi.read_corpus(tmp_path / "found.csv")
-    assert (corpus.languages, corpus.notes) == (["Kikongo", "eng", "fre", "swa"], [])
+    assert corpus.languages == ["Kikongo", "eng", "fre", "swa"]
+    [note] = corpus.notes
+    assert "5 of 6 rows are the model's own answers" in note
 
 
 def test_segment_splits_a_pipe_into_a_corpus(model, model_file, tmp_path):
