@@ -1,12 +1,15 @@
 import html
 import json
+from dataclasses import replace
 
 import pytest
 from conftest import TEST, pcm
 from pydantic import TypeAdapter
 from server_helpers import FILE, SWAHILI, new_id, roughly, serving
 
+import ulimi
 from ulimi.inference import results
+from ulimi.model.summary import Adaptation, ErrorBound, Threshold
 from ulimi.server.api import schemas
 from ulimi.server.api.parameters import CallParameters, UploadParameters
 from ulimi.server.protocols import DIALECTS
@@ -48,6 +51,20 @@ def test_nothing_is_named_under_the_threshold(model):
         assert {each["status"] for each in server.call("/v1/stream", [pcm(SWAHILI), "end"])} == {"uncertain"}
         assert identify(server, "min_probability=0")["language"] == "sw"
         assert server.call("/v1/stream?min_probability=0", [pcm(SWAHILI), "end"])[-1]["language"] == "sw"
+
+
+@pytest.mark.parametrize(("files", "calls"), [(0, 1), (1, 0)])
+def test_an_adapted_models_own_thresholds_hold_unless_one_is_given(model, files, calls):
+    bound = ErrorBound(0.05, 0.9, *(Threshold(each, None, None, True, None) for each in (files, calls)))
+    summary = replace(model.summary, adaptation=Adaptation(model.languages, {}, 9, 9, "normal", bound=bound))
+
+    def named(query):
+        verdict = server.call(f"/v1/stream?{query}", [pcm(SWAHILI), "end"])[-1]
+        return [each["status"] == "ok" for each in (identify(server, query), verdict)]
+
+    with serving(ulimi.Model(model.ensemble, summary, model.seen)) as server:
+        assert named("") == [files == 0, calls == 0]
+        assert named("min_probability=0") == [True, True]
 
 
 def test_the_servers_languages_are_the_candidates(model):

@@ -61,7 +61,12 @@ def render_reference(openapi: Schema, service: Service) -> str:
     """Return the page at /docs, with this server's defaults."""
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     templates.filters.update(type_name=_type_name, example=_example, as_parameter=_as_parameter, json=json.dumps)
-    defaults = vars(service.config.recognition) | vars(service.config.stopping) | {"effort": service.effort}
+    defaults = {
+        "min_probability": "the model's",
+        **service.config.recognition_keywords,
+        **vars(service.config.stopping),
+    }
+    defaults["effort"] = service.effort
     return templates.get_template("reference.html").render(
         openapi,
         defaults=defaults | dict.fromkeys(("languages", "prior"), "the server's"),  # this page needs no token

@@ -86,7 +86,7 @@ class Call:
         options = self._parameters.recognition_options(self._service)
 
         def open_stream(_hurried: bool) -> ServedStream:
-            recognizer = self._model.recognizer(**options)
+            recognizer = self._model.recognizer(live=True, **options)
             return ServedStream(recognizer, rate, encoding, self._rule, self._parameters.follow)
 
         self._stream = await self._service.run_for_call(self._protocol, open_stream)

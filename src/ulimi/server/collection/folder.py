@@ -19,7 +19,7 @@ from ulimi.common.arrays import Floats
 from ulimi.common.errors import UsageError
 from ulimi.corpus.tables.text import heading_key, read_table
 from ulimi.inference.results import Verdict
-from ulimi.runtime.files import safe_cell, write_table
+from ulimi.runtime.files import has_content, safe_cell, write_table
 
 Reason = Literal["random", "doubtful"]
 """Why a call was kept, which is also its sub-folder. Only the random ones are a fair sample."""
@@ -103,7 +103,7 @@ class CollectionFolder:
         return content.startswith(",".join(_COLUMNS).encode()) and content.endswith(b"\n")
 
     def _read_rows(self) -> list[_Row]:
-        if not self._table.exists():
+        if not has_content(self._table):
             return []
         table = read_table(self._table, {"path": ["path"]})
         header = [key if (key := heading_key(heading)) in _COLUMNS else heading for heading in table.header]
