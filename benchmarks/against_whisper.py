@@ -15,7 +15,7 @@ from ulimi.encoders.base import GraphSettings
 from ulimi.encoders.store import find_revision, open_encoder
 from ulimi.encoders.w2v_bert import filter_bank
 from ulimi.encoders.whisper import log_mel
-from ulimi.runtime.helpers import ONE_THREAD
+from ulimi.runtime.blas import ONE_THREAD
 
 PEER_PYTHON = Path(os.environ.get("PEER_PYTHON", sys.executable))
 PEER = [PEER_PYTHON, Path(__file__).with_name("peer_whisper.py")]

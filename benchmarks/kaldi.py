@@ -8,7 +8,7 @@ from pathlib import Path
 import kaldiio
 import numpy as np
 
-from ulimi.runtime.helpers import ONE_THREAD
+from ulimi.runtime.blas import ONE_THREAD
 
 KALDI = Path(os.environ.get("KALDI_BIN", ""))
 # Kaldi has MAP only for acoustic models, so the UBM becomes the one state of one phone.

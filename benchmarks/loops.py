@@ -16,7 +16,7 @@ import ulimi
 from ulimi.audio.decode import read_audio
 from ulimi.features.htk import Coding
 from ulimi.recipes import Recipe
-from ulimi.runtime.helpers import ONE_THREAD
+from ulimi.runtime.blas import ONE_THREAD
 from ulimi.stats import em
 
 FRAMES = 100_000

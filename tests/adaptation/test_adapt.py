@@ -1,4 +1,4 @@
-"""`adapt` on toy weights. The general model hears studio audio, and the site has a line that misleads it."""
+"""`adapt` on toy weights. The general model, the site's heap and the test share no clip."""
 
 import json
 from dataclasses import replace
@@ -14,7 +14,11 @@ from ulimi.common.errors import ModelError, UsageError
 from ulimi.corpus.clip import Corpus
 from ulimi.recipes import Recipe
 
-CLIPS = ulimi.read_corpus(TRAIN).clips
+EXAMPLES = ulimi.read_corpus(TRAIN).clips  # five in a row by each voice
+GENERAL = [clip for number, clip in enumerate(EXAMPLES) if number % 5 < 2 and clip.language != "sw"]
+SITE = [clip for number, clip in enumerate(EXAMPLES) if number % 5 >= 2]
+CLIPS, NEW_VOICE = ([clip for clip in SITE if (clip.speaker == "m4") == is_new] for is_new in (False, True))
+HEAP = Corpus(CLIPS)
 
 
 @pytest.fixture(scope="module")
@@ -22,12 +26,12 @@ def general(whisper_folder, w2v_bert_folder):
     """A cascade that knows English and French, and not Swahili."""
     systems = [{"type": "encoder", "features": {"encoder": str(each)}} for each in (whisper_folder, w2v_bert_folder)]
     recipe = Recipe(systems=systems, efforts={"fast": (1,), "normal": (1, 2)}, telephone=False)
-    return ulimi.train(Corpus([clip for clip in CLIPS if clip.language != "sw"]), recipe, jobs=1)
+    return ulimi.train(Corpus(GENERAL), recipe, jobs=1)
 
 
 @pytest.fixture(scope="module")
 def adapted(general):
-    return ulimi.adapt(TRAIN, general, labels=Corpus(CLIPS[::2]), jobs=1)
+    return ulimi.adapt(HEAP, general, labels=HEAP, jobs=1)
 
 
 def table(path, rows, header="path,language"):
@@ -39,36 +43,36 @@ def test_labels_teach_a_new_language_for_new_speakers_on_every_interface(adapted
     adapted.save(tmp_path / "site.ulimi")
     model = ulimi.load(tmp_path / "site.ulimi")
     assert model.languages == ["en", "fr", "sw"]
-    assert model.evaluate(TEST, jobs=1).accuracy >= 5 / 6
-    result = model.identify(TEST / "sw/m3/0.opus")
+    assert model.evaluate(Corpus(NEW_VOICE), jobs=1).accuracy >= 5 / 6
+    result = model.identify(NEW_VOICE[-1].path)
     assert (result.language, result.name) == ("sw", "Swahili")
-    assert result == adapted.identify(TEST / "sw/m3/0.opus")
-    assert model.segment(TEST / "sw/m3/0.opus", jobs=1)[0].language == "sw"
+    assert result == adapted.identify(NEW_VOICE[-1].path)
+    assert model.segment(NEW_VOICE[-1].path, jobs=1)[0].language == "sw"
     assert model.summary.adaptation == adapted.summary.adaptation
 
 
 def test_the_report_is_held_out_and_the_shares_are_near_the_truth(general):
-    heap = [clip for clip in CLIPS if clip.language != "fr" or clip.speaker == "m1"]
+    heap = [clip for clip in CLIPS if clip.language != "fr" or clip.speaker == "m2"]
     report = ulimi.adapt(Corpus(heap), general, labels=Corpus(CLIPS[::2]), jobs=1).summary.adaptation
-    assert report.shares == pytest.approx({"en": 30 / 65, "fr": 5 / 65, "sw": 30 / 65}, abs=0.08)
-    assert (report.measured, sum(total for _, total in report.recalls.values())) == (45, 45)
-    assert report.before.accuracy <= 2 / 3 < report.after.accuracy
+    assert report.shares == pytest.approx({"en": 15 / 33, "fr": 3 / 33, "sw": 15 / 33}, abs=0.08)
+    assert (report.measured, sum(total for _, total in report.recalls.values())) == (23, 23)
+    assert report.before.accuracy <= 15 / 23 < report.after.accuracy
 
     shuffled = np.random.default_rng(0).permutation([clip.language for clip in CLIPS])
     noise = Corpus([replace(clip, language=str(label)) for clip, label in zip(CLIPS, shuffled, strict=True)])
-    assert ulimi.adapt(TRAIN, general, labels=noise, jobs=1).summary.adaptation.after.accuracy < 0.5
+    assert ulimi.adapt(HEAP, general, labels=noise, jobs=1).summary.adaptation.after.accuracy < 0.5
 
 
 def test_only_a_fair_sample_measures_and_other_counts_against_a_name(general, tmp_path):
-    rows = [(clip.path, clip.language, "doubtful") for clip in CLIPS[:60:2]]
+    rows = [(clip.path, clip.language, "doubtful") for clip in CLIPS[:30:2]]
     rows += [
-        (CLIPS[1].path, "other", "random"),
+        (CLIPS[19].path, "other", "random"),
         (CLIPS[3].path, "skip", "random"),
-        (CLIPS[31].path, "French", "random"),
+        (CLIPS[17].path, "French", "random"),
     ]
     labels = table(tmp_path / "labels.csv", rows, "path,language,chosen")
-    report = ulimi.adapt(TRAIN, general, labels=labels, jobs=1).summary.adaptation
-    assert (report.languages, report.labelled, report.measured) == (["en", "fr"], 32, 2)
+    report = ulimi.adapt(HEAP, general, labels=labels, jobs=1).summary.adaptation
+    assert (report.languages, report.labelled, report.measured) == (["en", "fr"], 17, 2)
     assert (report.after.accuracy, report.after.named, report.after.named_accuracy) == (1, 1, 0.5)
 
 
@@ -93,7 +97,7 @@ def test_each_side_of_a_call_is_a_talker_and_a_bad_file_stops_nothing(general, t
 
 def test_the_command_saves_thresholds_that_become_the_defaults(general, tmp_path):
     general.save(tmp_path / "general.ulimi")
-    labels = table(tmp_path / "labels.csv", [(clip.path, clip.language) for clip in CLIPS[:60:5]])
+    labels = table(tmp_path / "labels.csv", [(clip.path, clip.language) for clip in CLIPS[:30:3]])
     arguments = "-m", tmp_path / "general.ulimi", "-o", (path := tmp_path / "site.ulimi"), "--effort", "fast", "-j", 1
     printed = run("adapt", TEST / "en", TEST / "fr", "--labels", labels, "--max-error", 0.05, *arguments).stdout
     assert "Files: " in printed and "Live calls: " in printed and printed.count("NOT promised") == 2

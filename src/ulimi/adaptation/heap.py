@@ -37,7 +37,7 @@ class StageView:
     products: Floats
     """(rows, rows)"""
     cross_products: Floats
-    """The same, with zeros between talkers who share a speaker, so that none of them vouches for itself."""
+    """The same, with zeros between talkers who share a speaker, which share their noise."""
 
 
 @dataclass(frozen=True)

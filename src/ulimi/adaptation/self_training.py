@@ -11,20 +11,20 @@ import numpy as np
 from ulimi.adaptation.decision import Targets, fit_site_decision, sure_threshold
 from ulimi.adaptation.heap import Heap
 from ulimi.adaptation.talkers import STRANGER, Talker
-from ulimi.common.arrays import Floats, Mask, log_softmax
+from ulimi.common.arrays import Floats, Mask
 from ulimi.decision.layer import DecisionLayer
 from ulimi.inference.site import Site, site_scores
+from ulimi.systems.base import TrialScores
 
-_RELEVANCE = 12.0  # talkers that the general model's mean counts as
+_RELEVANCE = 8.0  # talkers that the general model's mean counts as
+_SPEAKER_CORRELATION = 0.2  # between one speaker's talkers, so that any number of them count as five at most
+_FOLDS = 10
 _PASSES = 2  # with more, a few languages' means drift toward whatever else divides the heap
 _WRONG_LABELS = 0.01  # the share that is expected, so that a label which all the other talkers contradict counts less
 
 
 @dataclass(frozen=True)
 class StageFit:
-    coefficients: Floats
-    """(the heap's rows, languages): each language's direction, as a weighted sum of the rows."""
-    intercepts: Floats
     decision: DecisionLayer
     logs: Floats
     known_log_odds: Floats
@@ -39,21 +39,23 @@ class StageFit:
 @dataclass(frozen=True)
 class SelfTrained:
     heap: Heap
-    relatives: Floats
+    languages: Sequence[str]
     targets: Targets
     last_stage: StageFit
 
     def site(self) -> Site:
         """The layer to save. Lighter stages learn from the last one's answers, and stop where they agree with it."""
-        *lighter, last = self.heap.stages
-        fits = {stage: _fit_stage(self.heap, stage, self.relatives, self.targets) for stage in lighter}
-        decisions = {
-            stage: replace(fit.decision, sure_from=sure_threshold(fit.probabilities, self.targets))
-            for stage, fit in fits.items()
+        heap, relatives = self.heap, _relatives(self.heap, self.languages, self.targets.labels)
+        *lighter, last = heap.stages
+        decisions = {last: self.last_stage.decision}
+        for stage in lighter:
+            fit = _fit_stage(heap, stage, self.languages, self.targets)
+            decisions[stage] = replace(fit.decision, sure_from=sure_threshold(fit.probabilities, self.targets))
+        maps = {
+            stage: heap.language_map(stage, *_directions(heap, stage, self.targets.weights, relatives))
+            for stage in heap.stages
         }
-        fits[last], decisions[last] = self.last_stage, self.last_stage.decision
-        maps = {stage: self.heap.language_map(stage, fit.coefficients, fit.intercepts) for stage, fit in fits.items()}
-        return Site(self.relatives.astype(np.float32), maps, decisions)
+        return Site(relatives.astype(np.float32), maps, decisions)
 
 
 def self_train(
@@ -66,15 +68,14 @@ def self_train(
     is_free = used & ~is_stranger & ~labels.any(axis=1)
     in_heap = np.array([talker.in_heap for talker in talkers])
 
-    view = heap.stages[stage]
-    relatives = _relatives(heap.general_languages, languages, view.general_logs, labels)
-    probabilities = _general_probabilities(view.general_logs, relatives)
+    general = np.exp(heap.stages[stage].general_logs) @ _relatives(heap, languages, labels).T + np.finfo(float).tiny
+    probabilities = general / general.sum(axis=1, keepdims=True)
     for _ in range(_PASSES):
         weights = np.where(is_free[:, None], probabilities, _given_labels(probabilities, labels))
         targets = Targets(weights.astype(np.float32), labels, is_stranger, in_heap)
-        fit = _fit_stage(heap, stage, relatives, targets)
+        fit = _fit_stage(heap, stage, languages, targets)
         probabilities = fit.probabilities
-    return SelfTrained(heap, relatives, targets, fit)
+    return SelfTrained(heap, languages, targets, fit)
 
 
 def _given_labels(probabilities: Floats, labels: Mask) -> Floats:
@@ -84,14 +85,11 @@ def _given_labels(probabilities: Floats, labels: Mask) -> Floats:
     return joint / joint.sum(axis=1, keepdims=True) * labels.any(axis=1, keepdims=True)
 
 
-def _general_probabilities(general_logs: Floats, relatives: Floats) -> Floats:
-    """(talkers, languages): the general model's answers, narrowed to a site's languages."""
-    return np.exp(log_softmax(np.log(np.exp(general_logs) @ relatives.T + np.finfo(float).tiny)))
-
-
-def _relatives(general: list[str], languages: Sequence[str], general_logs: Floats, labels: Mask) -> Floats:
+def _relatives(heap: Heap, languages: Sequence[str], labels: Mask) -> Floats:
     """`Site.relatives`. For a new language it is the general model's mean answer to its labelled talkers."""
-    relatives = labels.T @ np.exp(general_logs) + np.finfo(np.float32).tiny
+    general, labelled = heap.general_languages, labels.any(axis=1)
+    answers = np.exp(heap.stages[max(heap.stages)].general_logs[labelled])
+    relatives = labels[labelled].T @ answers + np.finfo(np.float32).tiny
     for number, language in enumerate(languages):
         if language in general:
             relatives[number] = np.arange(len(general)) == general.index(language)
@@ -112,17 +110,28 @@ def site_means(weights: Floats, general_means: Floats) -> Floats:
     return ((sums + _RELEVANCE * prior_means) / (counts + _RELEVANCE)).astype(np.float32)
 
 
-def _fit_stage(heap: Heap, stage: int, relatives: Floats, targets: Targets) -> StageFit:
-    """Score by the direction from the languages' centre to each, in standard deviations, as the general model does."""
-    view, talkers = heap.stages[stage], len(heap.seconds)
-    means = site_means(targets.weights, (relatives / relatives.sum(axis=1, keepdims=True)).T)
+def _directions(heap: Heap, stage: int, weights: Floats, relatives: Floats) -> tuple[Floats, Floats]:
+    """The unit direction from the languages' centre to each, as sums of rows (rows, languages), and its intercept."""
+    view, by_speaker = heap.stages[stage], np.bincount(heap.speakers, weights.sum(axis=1))[heap.speakers]
+    independent = weights / (1 + _SPEAKER_CORRELATION * np.maximum(by_speaker - 1, 0))[:, None]
+    means = site_means(independent, (relatives / relatives.sum(axis=1, keepdims=True)).T)
     centre = means.mean(axis=1)
     offsets = means - centre[:, None]
     directions = offsets / np.sqrt((offsets * (view.products @ offsets)).sum(axis=0) + 1e-9)
     # The centre shares each mean's noise, which cross products leave out. It would count against rare languages.
-    projections = view.cross_products @ directions
-    intercepts = -centre @ projections
-    scores = site_scores(projections[:talkers] + intercepts, view.general_logs, view.known_log_odds, relatives)
-    decision = fit_site_decision(scores, heap.seconds, targets)
-    logs, known_log_odds = decision.apply(scores.scores, scores.rejection_features, heap.seconds)
-    return StageFit(directions, intercepts, decision, logs, known_log_odds)
+    return directions, -(centre @ view.cross_products) @ directions
+
+
+def _fit_stage(heap: Heap, stage: int, languages: Sequence[str], targets: Targets) -> StageFit:
+    """Score each fold of speakers by the means that the others give, and fit the decision layer to those scores."""
+    view, folds = heap.stages[stage], heap.speakers % _FOLDS
+    scores, features = np.zeros((2, len(folds), 2, len(languages)))
+    for fold in np.unique(folds):
+        rest, held = (folds != fold)[:, None], np.flatnonzero(folds == fold)
+        relatives = _relatives(heap, languages, targets.labels & rest)
+        directions, intercepts = _directions(heap, stage, targets.weights * rest, relatives)
+        projections = view.products[held] @ directions + intercepts
+        found = site_scores(projections, view.general_logs[held], view.known_log_odds[held], relatives)
+        scores[held], features[held] = found.scores, found.rejection_features
+    decision = fit_site_decision(TrialScores(scores, features), heap.seconds, targets)
+    return StageFit(decision, *decision.apply(scores, features, heap.seconds))
