@@ -92,6 +92,8 @@ def test_a_sure_call_is_kept_at_random_and_a_broken_folder_costs_no_verdict(mode
         server.call("/v1/stream?id=first", [pcm(SWAHILI), "end"])
         eventually(lambda: files(tmp_path) and rows(tmp_path))
         assert [(row["path"].split("/")[0], row["kept"]) for row in rows(tmp_path)] == [("random", "random")]
+        assert server.post("/v1/calls/first/correction?language=sw").json()["kept"]
+        assert ulimi.read_corpus(tmp_path).notes == []  # a correction that agrees is not the model's own label
         (tmp_path / "metadata.csv").write_text("my notes")
         assert server.call("/v1/stream", [pcm(SWAHILI), "end"])[-1]["language"] == "sw"
         eventually(lambda: 'kind="collect"' in server.get("/metrics").text)

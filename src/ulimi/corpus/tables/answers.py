@@ -36,6 +36,8 @@ def reason_to_leave_out(cell: Cells, *, is_answers: bool) -> str | None:
 
 def is_models_answer(cell: Cells) -> bool:
     """Whether a row's label is still the one that `identify` or `segment` gave it."""
+    if cell("heard"):  # a table of collected calls keeps the model's answer there, apart from a person's label
+        return False
     is_named = cell("status") == "ok" and bool(cell("probability"))
     return is_named and (not cell("name") or _has_the_name_that_identify_gave(cell))
 
