@@ -177,7 +177,7 @@ def _is_past_onset(levels: Floats) -> bool:
 
 
 def _echoes(levels: Floats) -> list[int]:
-    """Channels far quieter than the loudest. Each may be the line of someone who has yet to speak."""
+    """Return the channels far quieter than the loudest. Each may be the line of someone who has yet to speak."""
     if not _is_past_onset(levels):
         return []
     peaks = _peaks(levels)
@@ -185,18 +185,18 @@ def _echoes(levels: Floats) -> list[int]:
 
 
 def _frame_levels(block: Floats, size: int) -> Floats:
-    """The level in dB of each whole frame of `size` samples, as (channels, frames)."""
+    """Return the level in dB of each whole frame of `size` samples, as (channels, frames)."""
     frames = block.shape[1] // size
     return decibels(block[:, : frames * size].reshape(len(block), frames, size).var(axis=2))
 
 
 def _peaks(levels: Floats) -> Floats:
-    """Each channel's highest level, clicks aside."""
+    """Return each channel's highest level, clicks aside."""
     return np.sort(levels, axis=1)[:, -min(_EDGE_FRAMES, levels.shape[1])]
 
 
 def _add_distinct(kept: list[int], candidates: list[int], levels: Floats) -> list[int]:
-    """`kept` and, loudest first, each candidate that is no copy of a channel already taken."""
+    """Return `kept` and, loudest first, each candidate that is no copy of a channel already taken."""
     peaks, kept = _peaks(levels), kept.copy()
     for channel in sorted(set(candidates) - set(kept), key=lambda channel: (-peaks[channel], channel)):
         if all(_swing(levels[[channel, other]], peaks[[channel, other]]) > SWING_DB for other in kept):

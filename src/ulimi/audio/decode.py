@@ -66,12 +66,18 @@ class Audio:
         if not self.seconds_read:
             raise AudioError(f"it ends before {start:g} s. Check the times" if start else "it holds no samples")
 
+    def is_short(self, seconds: float) -> bool:
+        """Return whether the track says, without decoding, that it lasts at most `seconds`."""
+        return self._reader.is_short(seconds)
+
     @contextmanager
     def excerpts(self, longer_than: float) -> Iterator[Excerpts]:
-        """Reading by seeking. `SeekError`, here or later, means that the track is not that long, or needs `blocks`."""
+        """Open the track for seeking. `SeekError`, here or later, means that it is not that long, or needs `blocks`."""
         if self._reader.is_longer_than(self._max_seconds + _LENGTH_SLACK_SECONDS):
             raise self._too_long()
-        with closing(self._reader.excerpts(longer_than)) as excerpts:
+        if self.is_short(longer_than):
+            raise SeekError
+        with closing(self._reader.excerpts()) as excerpts:
             if not longer_than < excerpts.seconds <= self._max_seconds:
                 raise SeekError
             yield excerpts
@@ -125,7 +131,7 @@ def open_tracks(
 
 @contextmanager
 def open_audio(source: Source, rate: int | None = None, *, max_seconds: float = MAX_SECONDS) -> Iterator[Audio]:
-    """`open_tracks` for the default track."""
+    """Open the default track of a recording, as `open_tracks` does."""
     with open_tracks(source, rate, max_seconds=max_seconds) as [audio]:
         yield audio
 
@@ -163,6 +169,6 @@ def _check_file_object(file: IO[Any]) -> None:
 
 
 def read_audio(source: Source, rate: int | None = None) -> tuple[Floats, int]:
-    """A whole recording as (channels, samples), and its rate."""
+    """Return a whole recording as (channels, samples), and its rate."""
     with open_audio(source, rate) as audio:
         return np.concatenate(list(audio.blocks()), axis=1), audio.rate

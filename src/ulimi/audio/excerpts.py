@@ -33,7 +33,7 @@ class Excerpts(Protocol):
     truncated: bool
 
     def read(self, start: float, end: float) -> Floats:
-        """(channels, samples) from about `start` to `end` seconds, less any gap in the timestamps."""
+        """Return (channels, samples) from about `start` to `end` seconds, less any gap in the timestamps."""
 
     def close(self) -> None: ...
 
@@ -61,7 +61,7 @@ def as_seek_error() -> Iterator[None]:
 
 
 class FileExcerpts:
-    """Of one track, in the given rate and layout. The links of chained Ogg are laid end to end."""
+    """Reads excerpts of one track, in the given rate and layout. The links of chained Ogg are laid end to end."""
 
     def __init__(self, media: MediaFile, open_link: Callable[[int], TrackFrames], rate: int, layout: Layout) -> None:
         self._media, self._open_link, self._rate, self._layout = media, open_link, rate, layout
@@ -83,7 +83,7 @@ class FileExcerpts:
         return self._open[link]
 
     def _measure(self, link: int) -> float:
-        """A link's length, from its last packet. A header may state none, too little or too much."""
+        """Return a link's length, from its last packet. A header may state none, too little or too much."""
         frames = self._frames(link)
         try:
             frames.jump(lengths.stated_seconds(frames.container, frames.stream) - _TAIL_SECONDS)

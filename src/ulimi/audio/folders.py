@@ -29,7 +29,7 @@ def is_audio_file(path: str | os.PathLike[str]) -> bool:
 
 
 def audio_files(folder: str, _above: frozenset[str] = frozenset()) -> Iterator[str]:
-    """Every audio file under `folder`, in order of name. Links are followed, but not in circles."""
+    """Yield every audio file under `folder`, in order of name. Links are followed, but not in circles."""
     real = os.path.realpath(folder)
     if real in _above:
         return
@@ -55,7 +55,7 @@ class Unlisted(NamedTuple):
 
 
 def expand_folders(sources: Iterable[Source]) -> Iterator[Source | Unlisted]:
-    """`sources`, with each folder replaced by its audio files or by an error."""
+    """Yield `sources`, with each folder replaced by its audio files or by an error."""
     for source in sources:
         if not (isinstance(source, str | os.PathLike) and os.path.isdir(source)):  # noqa: PTH112
             yield source
@@ -72,7 +72,7 @@ def expand_folders(sources: Iterable[Source]) -> Iterator[Source | Unlisted]:
 
 
 def expand_shards(sources: Iterable[Source | Unlisted]) -> Iterator[Source | Unlisted]:
-    """`sources`, with each Parquet shard replaced by the names of its rows or by an error."""
+    """Yield `sources`, with each Parquet shard replaced by the names of its rows or by an error."""
     for source in sources:
         if not (isinstance(source, str | os.PathLike) and parquet.is_shard(source)):
             yield source

@@ -32,10 +32,10 @@ _SHORT_PROBE = {"analyzeduration": "1"}  # microseconds; the default holds back 
 class LiveBlock(NamedTuple):
     track: int
     samples: Floats
-    """(channels, samples)."""
+    """The samples have the shape (channels, samples)."""
     rate: int
     layout: Layout
-    """Like the rate, it is the same throughout a track."""
+    """The layout, like the rate, is the same throughout a track."""
 
 
 class _ChunkFile:
@@ -51,7 +51,7 @@ class _ChunkFile:
 
 
 def raw_format(suffix: str, rate: int | None, encoding: str | None) -> RawFormat | None:
-    """How to read a stream if it has no header. What the user gives overrules what the suffix implies."""
+    """Return how to read a stream if it has no header. What the user gives overrules what the suffix implies."""
     if not (rate or encoding):
         return HEADERLESS.get(suffix)
     implied = HEADERLESS.get(suffix, RawFormat("s16le", PHONE_RATE))
@@ -76,7 +76,7 @@ class PipeDecoder:
         self._first_bytes = self._opening  # kept to explain a failure
         self._builders: dict[int, BlockBuilder] = {}
         self.tracks: list[int] = []
-        """The chosen ones. Known from the first block on, like `track_count`."""
+        """The numbers of the chosen tracks. Like `track_count`, they are known from the first block on."""
         self.track_count = 1
 
     def __iter__(self) -> Iterator[LiveBlock]:
@@ -108,7 +108,7 @@ class PipeDecoder:
         return AudioError("the stream is not audio with a header. For raw samples, give --rate and --encoding")
 
     def _links(self) -> Iterator[Any]:
-        """File objects to decode one after another."""
+        """Yield the file objects to decode one after another."""
         if self._pipe.seekable() and has_header(self._opening) and not self._opening.startswith(OGG_PAGE):
             yield ByteRange(self._pipe, 0, self._pipe.seek(0, io.SEEK_END))  # a format may keep its index at the end
             return

@@ -38,7 +38,7 @@ def row_name(shard: str | os.PathLike[str], row: int) -> str:
 
 
 def shard_row(path: str | os.PathLike[str]) -> ShardRow | None:
-    """The row that a name from `row_name` stands for. None for any other path."""
+    """Return the row that a name from `row_name` stands for, or None for any other path."""
     found = _ROW_NAME.fullmatch(os.fspath(path))
     if not found or os.path.exists(path):  # noqa: PTH110 - unlike Path.exists, it raises for no path
         return None
@@ -47,7 +47,7 @@ def shard_row(path: str | os.PathLike[str]) -> ShardRow | None:
 
 @contextmanager
 def open_shard(path: Path) -> Iterator[Any]:
-    """A `pyarrow.parquet.ParquetFile`. Whatever goes wrong in reading it is an AudioError that does not name it."""
+    """Open a shard as a `ParquetFile`. Whatever goes wrong in reading it is an AudioError that does not name it."""
     require_extra("parquet", "Parquet", AudioError)
     import pyarrow.parquet
 
@@ -63,7 +63,7 @@ def open_shard(path: Path) -> Iterator[Any]:
 
 
 def audio_column(schema: Any) -> str | None:
-    """The column of an Arrow schema that holds encoded audio, or samples. None if there is none."""
+    """Return the column of an Arrow schema that holds encoded audio or samples, or else None."""
     from pyarrow import types
 
     def holds_audio(kind: Any) -> bool:
@@ -86,7 +86,7 @@ def _required_audio_column(file: Any) -> str:
 
 
 def row_names(shard: str | os.PathLike[str]) -> list[str]:
-    """The name of each row's audio."""
+    """Return the name of each row's audio."""
     try:
         with open_shard(Path(shard)) as file:
             _required_audio_column(file)
@@ -97,7 +97,7 @@ def row_names(shard: str | os.PathLike[str]) -> list[str]:
 
 @functools.lru_cache(maxsize=256)
 def _group_starts(shard: Path, _version: tuple[int, int]) -> list[int]:
-    """The first row of each row group, and then the number of rows."""
+    """Return the first row of each row group, and then the number of rows."""
     with open_shard(shard) as file:
         sizes = (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
         return list(itertools.accumulate(sizes, initial=0))
@@ -105,13 +105,13 @@ def _group_starts(shard: Path, _version: tuple[int, int]) -> list[int]:
 
 @functools.lru_cache(maxsize=_GROUPS_IN_MEMORY)
 def _group_audio(shard: Path, _version: tuple[int, int], group: int) -> Any:
-    """Parquet can be read only a row group at a time."""
+    """Return the audio column of a row group, which is the least that Parquet can read."""
     with open_shard(shard) as file:
         return file.read_row_group(group, [_required_audio_column(file)], use_threads=False).column(0)
 
 
 def read_cell(place: ShardRow) -> Any:
-    """The value in a row's audio column: bytes, a dict, or None."""
+    """Return the value in a row's audio column: bytes, a dict, or None."""
     try:
         status = place.shard.stat()
     except OSError as error:

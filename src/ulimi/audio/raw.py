@@ -14,12 +14,12 @@ _SUBTYPES: dict[Encoding, str] = {"s16le": "PCM_16", "mulaw": "ULAW", "alaw": "A
 
 
 def decode_raw(data: bytes, encoding: Encoding) -> Floats:
-    """Headerless mono samples as float32."""
+    """Decode headerless mono samples to float32."""
     return read_raw(data, _SUBTYPES[encoding])
 
 
 def read_raw(data: bytes, subtype: str) -> Floats:
-    """The same for any of libsndfile's subtypes."""
+    """Decode headerless mono samples in any of libsndfile's subtypes to float32."""
     options = {
         "format": "RAW",
         "samplerate": PHONE_RATE,

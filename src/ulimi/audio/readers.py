@@ -33,13 +33,16 @@ class Reader(Protocol):
     truncated: bool
 
     def read(self, first: int) -> PlacedBlocks:
-        """Blocks from sample `first` or before, to the end."""
+        """Yield blocks from sample `first` or before, to the end."""
 
     def is_longer_than(self, seconds: float) -> bool:
-        """Whether that is known without decoding."""
+        """Return whether the track is known, without decoding, to last longer than `seconds`."""
 
-    def excerpts(self, longer_than: float) -> Excerpts:
-        """It may raise `SeekError` at once for a track that says it is no longer than that."""
+    def is_short(self, seconds: float) -> bool:
+        """Return whether the track says that it lasts at most `seconds`."""
+
+    def excerpts(self) -> Excerpts:
+        """Open the track for seeking, or raise `SeekError`."""
 
 
 class ArrayReader:
@@ -63,7 +66,10 @@ class ArrayReader:
     def is_longer_than(self, seconds: float) -> bool:
         return bool(self._samples.shape[1] > seconds * self.rate)
 
-    def excerpts(self, longer_than: float) -> Excerpts:
+    def is_short(self, seconds: float) -> bool:
+        return not self.is_longer_than(seconds)
+
+    def excerpts(self) -> Excerpts:
         return ArrayExcerpts(self._samples, self.rate, self._depth)
 
 
@@ -71,7 +77,7 @@ class FileReader:
     """Reads one track, in the rate and layout of its first frame."""
 
     def __init__(self, media: MediaFile, track: int | str, *, fill_gaps: bool) -> None:
-        """`track` is a number or "default"."""
+        """Open the track with the number `track`, or the "default" one."""
         self._media, self._fill_gaps = media, fill_gaps
         container = media.open()
         self.track_count = len(container.streams.audio)
@@ -102,10 +108,12 @@ class FileReader:
         with closing(self._open(0)) as frames:
             return lengths.is_longer_than(frames.container, frames.stream, seconds)
 
-    def excerpts(self, longer_than: float) -> Excerpts:
-        is_short = 0 < self._stated_seconds <= longer_than and self._media.links == 1
+    def is_short(self, seconds: float) -> bool:
+        return 0 < self._stated_seconds <= seconds and self._media.links == 1
+
+    def excerpts(self) -> Excerpts:
         with as_seek_error():
-            if is_short or not self._timestamps_are_unique():
+            if not self._timestamps_are_unique():
                 raise SeekError
         return FileExcerpts(self._media, self._open, self.rate, self.layout)
 
@@ -148,7 +156,7 @@ class FileReader:
         return TrackFrames(container, self.track, self._media.opening)
 
     def _open_at(self, link: int, seconds: float) -> TrackFrames | None:
-        """A link's frames from before that time: from just before it, if the format allows."""
+        """Return a link's frames from before `seconds`: from just before, if the format allows seeking."""
         may_seek = seconds > 0 and self._timestamps_are_unique()
         try:
             frames = self._open(link)

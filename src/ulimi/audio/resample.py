@@ -8,7 +8,7 @@ import soxr
 from ulimi.common.arrays import Floats
 
 WIDE_RATE = 16_000
-"""Hz. Speech is carried at this rate, whatever the source."""
+"""Speech is carried at this rate in Hz, whatever the source."""
 PHONE_RATE = 8_000
 
 
@@ -30,7 +30,7 @@ class Resampler:
         return self._stream.resample_chunk(np.ascontiguousarray(block.T), last=last).T
 
     def convert(self, blocks: Iterable[Floats]) -> Iterator[Floats]:
-        """A whole signal."""
+        """Yield the converted blocks of a whole signal, to its last sample."""
         yield from map(self.feed, blocks)
         yield self.flush()
 

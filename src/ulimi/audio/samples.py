@@ -28,12 +28,12 @@ def check_channels(channels: int) -> None:
 
 
 def block_samples(rate: int, channels: int) -> int:
-    """How many samples of each channel to hold at a time."""
+    """Return how many samples of each channel to hold at a time."""
     return min(BLOCK_SECONDS * rate, _MAX_BLOCK_SAMPLES // channels)
 
 
 def bit_depth(samples: NDArray[Any]) -> int:
-    """The smallest usual depth that holds an array's integers, or 0 for any other type.
+    """Return the smallest usual depth that holds an array's integers, or 0 for any other type.
 
     The type does not tell: 16-bit samples often arrive as int32 or int64.
     """
@@ -50,7 +50,7 @@ def bit_depth(samples: NDArray[Any]) -> int:
 
 
 def as_float(samples: NDArray[Any], depth: int = 0) -> Floats:
-    """Samples of any numeric type as float32. Integers have their full scale, of `depth` bits, put at 1."""
+    """Convert samples of any numeric type to float32. Integers have their full scale, of `depth` bits, put at 1."""
     if samples.dtype.kind not in "iuf":
         raise AudioError(f"the samples have type {samples.dtype}. Give integers or floats")
     if samples.dtype.kind == "f":
@@ -66,7 +66,7 @@ def as_float(samples: NDArray[Any], depth: int = 0) -> Floats:
 
 
 class ChunkScaler:
-    """`as_float` for the chunks of a stream. The depth only ever grows, so that a quiet chunk is not amplified."""
+    """Converts a stream's chunks to float32. The depth only ever grows, so that a quiet chunk is not amplified."""
 
     def __init__(self) -> None:
         self._depth = 0

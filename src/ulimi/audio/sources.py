@@ -35,13 +35,13 @@ Source = str | os.PathLike[str] | IO[bytes] | Upload | Encoded | NDArray[Any] | 
 class Unwrapped(NamedTuple):
     audio: str | os.PathLike[str] | IO[bytes] | NDArray[Any]
     rate: int | None
-    """Of an array."""
+    """The sample rate in Hz, which only an array needs."""
     suffix: str
-    """Of the file's name in lower case, which is all that says how to read audio with no header."""
+    """The file name's suffix in lower case, which is all that says how to read audio with no header."""
 
 
 def each_source(sources: Source | Iterable[Source]) -> Iterable[Source]:
-    """`sources` as an iterable, where it may be one recording that could itself be iterated over."""
+    """Return `sources` as an iterable, where it may be one recording that could itself be iterated over."""
     if isinstance(sources, str | os.PathLike | Encoded | Mapping | Upload | io.IOBase | Decoder):
         return [cast(Source, sources)]
     if isinstance(sources, np.ndarray) and sources.ndim == 1 and sources.dtype.kind in "iuf":
@@ -50,7 +50,7 @@ def each_source(sources: Source | Iterable[Source]) -> Iterable[Source]:
 
 
 def source_name(source: Source) -> str | None:
-    """The path as it was given, or None for audio that has none."""
+    """Return the path as it was given, or None for audio that has none."""
     if isinstance(source, str | os.PathLike):
         return os.fspath(source)
     name = source.get("path") if isinstance(source, Mapping) else getattr(source, "name", None)
@@ -58,7 +58,7 @@ def source_name(source: Source) -> str | None:
 
 
 def why_unreadable(error: OSError) -> str:
-    """The cause and the remedy, for a recording that the system could not open or read."""
+    """Return the cause and the remedy, for a recording that the system could not open or read."""
     # Windows denies permission to open a folder, so the kind of error does not tell.
     if isinstance(error.filename, str | os.PathLike) and os.path.isdir(error.filename):  # noqa: PTH112 - never raises
         return "it is a folder, and one recording is wanted. Give a file that is in it"
@@ -66,7 +66,7 @@ def why_unreadable(error: OSError) -> str:
 
 
 def unwrap(source: Source, rate: int | None, folder: Path = Path()) -> Unwrapped:
-    """The audio inside `source`. A cell that holds only a path is relative to `folder`."""
+    """Return the audio inside `source`. A cell that holds only a path is relative to `folder`."""
     suffix = Path(source_name(source) or "").suffix.lower()
     if isinstance(source, Upload):
         return Unwrapped(source.file, rate, suffix)

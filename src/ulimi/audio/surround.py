@@ -37,7 +37,7 @@ class Layout:
         return cls(len(names), (centre, front) if centre else (front,), codec in _FILM_CODECS, front, rear)
 
     def speech_channels(self, levels: Floats) -> list[int]:
-        """The channels that may hold a talker, given each channel's level in dB."""
+        """Return the channels that may hold a talker, given each channel's level in dB."""
         for group in self.dialogue:
             if levels[list(group)].max() >= levels.max() - _UNUSED_DB:
                 return list(group)
@@ -49,7 +49,7 @@ def decibels(power: Floats) -> Floats:
 
 
 def remix(block: Floats, source: Layout, target: Layout) -> Floats:
-    """A block (channels, samples) in another layout: its speech, as mono, goes wherever the target keeps speech."""
+    """Convert a block (channels, samples) to another layout. Its speech, as mono, goes where the target keeps it."""
     if source == target:
         return block
     speech = block[source.speech_channels(decibels(block.var(axis=1)))]

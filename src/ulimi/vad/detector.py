@@ -46,7 +46,7 @@ class Variant:
     """
 
     weights: str
-    """The file in `assets`."""
+    """The name of the network's file in `assets`."""
     low_threshold: float
     high_threshold: float
     max_onset_steps: int
@@ -56,9 +56,9 @@ class Variant:
     min_support: int
     """Steps of support that are needed without interference."""
     max_support: int
-    """The most that interference nearby can raise that to."""
+    """The most support that interference nearby can make necessary."""
     lasting_support: int
-    """What that limit rises by, in proportion, as interference fills all of LOOK_BACK: amid lasting music."""
+    """`max_support` rises by up to this much as interference, such as lasting music, fills all of LOOK_BACK."""
     hangover_steps: int
     """How long a channel keeps its turn, after a peak of its own, while another is far louder."""
     max_blip_steps: int
@@ -100,9 +100,9 @@ class _History(NamedTuple):
     peaks: Floats
     """The largest band power of each step."""
     levels: Floats
-    """In dB below full scale, and NaN outside the recording."""
+    """Each step's level in dB below full scale, which is NaN outside the recording."""
     logits: Floats
-    """They start at the same step as the levels, and end DELAY_STEPS earlier."""
+    """The network's log odds start at the same step as the levels, and end DELAY_STEPS earlier."""
     layer_inputs: Sequence[Floats]
 
     @classmethod
@@ -140,7 +140,7 @@ class Detector:
 
     @staticmethod
     def feed_all(detectors: Sequence["Detector"], blocks: Sequence[Floats]) -> list[tuple[Floats, Mask]]:
-        """`feed` for many recordings. Those with as many new steps go through the network as one batch."""
+        """Feed a block to each of many detectors. Those with as many new steps go through the network as one batch."""
         samples = [detector._take(block) for detector, block in zip(detectors, blocks, strict=True)]
         batches: dict[object, list[int]] = defaultdict(list)
         for number, detector in enumerate(detectors):
@@ -158,7 +158,7 @@ class Detector:
         return [decided[number] for number in range(len(detectors))]
 
     def flush(self) -> tuple[Floats, Mask]:
-        """The rest, once the audio has ended. Less than a step is dropped."""
+        """Return the remaining samples and decisions, once the audio has ended. Less than a step is dropped."""
         padded = np.pad(self._unframed[:, : FRAME - HOP], [(0, 0), (0, _LAG_STEPS * STEP)])
         self._history, speech, drowned = _decide(self._history, padded[None], self._variant, ended=True)
         self._find_echo(padded[:, FRAME - HOP :])
@@ -226,12 +226,12 @@ _DECIDED = slice(LOOK_BACK, -LOOK_AHEAD)  # the steps that have all of their con
 
 
 def _context(values: Floats, before: int) -> Floats:
-    """A view (channels, steps, before + 1 + LOOK_AHEAD) of the values around each decided step."""
+    """Return a view (channels, steps, before + 1 + LOOK_AHEAD) of the values around each decided step."""
     return frames_of(values[:, LOOK_BACK - before :], before + 1 + LOOK_AHEAD, 1)
 
 
 def network_rule(logits: Floats, levels: Floats, variant: Variant) -> Mask:
-    """Decisions (channels, steps) from log odds and levels in dB, each (channels, LOOK_BACK + steps + LOOK_AHEAD)."""
+    """Decide (channels, steps) from log odds and levels in dB, each (channels, LOOK_BACK + steps + LOOK_AHEAD)."""
     likely = logits > variant.low_threshold
     support = (_context(logits, variant.support_steps) > variant.high_threshold).sum(axis=-1)
     peak = _context(levels, _SYLLABLE_STEPS).max(axis=-1, keepdims=True)
@@ -246,7 +246,7 @@ def network_rule(logits: Floats, levels: Floats, variant: Variant) -> Mask:
 
 
 def _energy_rule(measured: Floats) -> Mask:
-    """Thesis 3.5.3, with the threshold set from the quietest and loudest steps nearby. Shapes as `network_rule`."""
+    """Decide by level (thesis 3.5.3), against the quietest and loudest steps nearby. Shapes are `network_rule`'s."""
     levels = np.nan_to_num(measured, nan=_NO_SIGNAL_DB)
     floor = _context(np.nan_to_num(measured, nan=-_NO_SIGNAL_DB), _NEARBY_STEPS).min(axis=-1)
     peak = _context(levels, _NEARBY_STEPS).max(axis=-1)

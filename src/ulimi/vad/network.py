@@ -29,7 +29,7 @@ _LEAST_PEAK = np.float32(1e-10)  # so that digital silence can be divided by its
 
 
 def band_powers(samples: Floats) -> Floats:
-    """Mel band powers (..., steps, 2 * BANDS), with the two spectra of each step side by side.
+    """Return mel band powers (..., steps, 2 * BANDS), with the two spectra of each step side by side.
 
     `samples` (..., FRAME - HOP + steps * STEP) is 16 kHz audio that starts FRAME - HOP samples before the first step.
     """
@@ -45,13 +45,13 @@ def band_powers(samples: Floats) -> Floats:
 
 
 def sliding_max(values: Floats, before: int, after: int) -> Floats:
-    """The largest value from `before` steps back to `after` steps on, along the last axis. Same shape."""
+    """Replace each value by the largest from `before` steps back to `after` steps on, along the last axis."""
     padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(before, after)], mode="edge")
     return frames_of(padded, before + after + 1, 1).max(axis=-1)
 
 
 def network_input(powers: Floats, peaks: Floats | None = None) -> Floats:
-    """Log band powers from -1 to 1, where 1 is the recent peak, so that gain makes no difference. Same shape.
+    """Return log band powers from -1 to 1, where 1 is the recent peak, so that gain makes no difference.
 
     `peaks` is each step's largest power, along its last axis. It may start before `powers` does.
     """
@@ -62,19 +62,19 @@ def network_input(powers: Floats, peaks: Floats | None = None) -> Floats:
 
 @functools.cache
 def load_weights(asset: str) -> Arrays:
-    """The shipped weights in the file named `asset`, as float32."""
+    """Return the shipped weights in the file named `asset`, as float32."""
     stored = safetensors.numpy.load((resources.files("ulimi") / "assets" / asset).read_bytes())
     return {name: array.astype(np.float32) for name, array in stored.items()}
 
 
 def _affine(rows: Floats, weights: Arrays, name: str) -> Floats:
-    """As one matrix product for all channels, where NumPy would make one for each."""
+    """Apply a layer's weights in one matrix product for all channels, where NumPy would make one for each."""
     product = rows.reshape(-1, rows.shape[-1]) @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
     return product.reshape(*rows.shape[:-1], -1)
 
 
 def run_layers(inputs: Floats, weights: Arrays, earlier: Sequence[Floats] = ()) -> tuple[Floats, list[Floats]]:
-    """Log odds of speech (channels, steps) for `inputs` (channels, steps, 2 * BANDS), and each layer's last inputs.
+    """Return log odds of speech (channels, steps) for `inputs` (channels, steps, 2 * BANDS), and layers' last inputs.
 
     Give those back as `earlier` to carry on. Without them, the first HISTORY_STEPS steps get no log odds.
     The last log odds belong to the step DELAY_STEPS before the last input.
@@ -89,12 +89,12 @@ def run_layers(inputs: Floats, weights: Arrays, earlier: Sequence[Floats] = ()) 
 
 
 def speech_logits(inputs: Floats, weights: Arrays) -> Floats:
-    """`run_layers` for a whole recording: (channels, steps - HISTORY_STEPS)."""
+    """Return the log odds of speech (channels, steps - HISTORY_STEPS) for a whole recording."""
     return run_layers(inputs, weights)[0]
 
 
 @functools.cache
 def after_silence(asset: str) -> list[Floats]:
-    """`earlier` for the start of one channel."""
+    """Return each layer's last inputs after silence, with which `run_layers` starts a channel."""
     silence = np.zeros((1, HISTORY_STEPS + 1, 2 * BANDS), np.float32)
     return run_layers(network_input(silence), load_weights(asset))[1]

@@ -12,7 +12,7 @@ Excerpt = tuple[float, float] | None
 
 
 def equal_parts(seconds: float, count: int) -> list[Excerpt]:
-    """`count` excerpts that divide a window with `seconds` of speech."""
+    """Return `count` excerpts that divide a window with `seconds` of speech."""
     if count <= 1:
         return [None]
     edges = np.linspace(0, round(seconds / STEP_SECONDS), count + 1).round() * STEP_SECONDS
@@ -20,10 +20,10 @@ def equal_parts(seconds: float, count: int) -> list[Excerpt]:
 
 
 def scored_parts(seconds: float, split_seconds: float) -> list[Excerpt]:
-    """The parts in which a window is scored: halves where it has more than `split_seconds` of speech, unless 0."""
+    """Return the parts in which a window is scored: halves if it has over `split_seconds` of speech, unless 0."""
     return equal_parts(seconds, 2 if 0 < split_seconds < round(seconds, 2) else 1)
 
 
 def scored_windows(window: Window, split_seconds: float) -> list[Window]:
-    """The audio of each of a window's `scored_parts`."""
+    """Return the audio of each of a window's `scored_parts`."""
     return [window.excerpt(*part) if part else window for part in scored_parts(window.seconds, split_seconds)]

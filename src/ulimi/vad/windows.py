@@ -25,11 +25,11 @@ class Window:
     """Speech from one channel, with a margin around each stretch of it."""
 
     samples: Floats
-    """(steps * STEP,), at 16 kHz."""
+    """The audio at 16 kHz, with the shape (steps * STEP,)."""
     speech: Mask
-    """(steps,): true for speech, false for margin."""
+    """For each step, true for speech and false for margin."""
     steps: Ints
-    """(steps,): each step's index in the recording."""
+    """For each step, its index in the recording."""
 
     @property
     def seconds(self) -> float:
@@ -37,15 +37,15 @@ class Window:
         return float(self.speech.sum()) * STEP_SECONDS
 
     def part(self, start: int, stop: int) -> "Window":
-        """The window's own steps from `start` up to `stop`."""
+        """Return the window's own steps from `start` up to `stop`."""
         return Window(self.samples[start * STEP : stop * STEP], self.speech[start:stop], self.steps[start:stop])
 
     def then(self, later: "Window") -> "Window":
-        """This window followed by `later`."""
+        """Return this window followed by `later`."""
         return Window(*(np.concatenate(pair) for pair in zip(vars(self).values(), vars(later).values(), strict=True)))
 
     def excerpt(self, seconds: float, skip: float = 0.0) -> "Window":
-        """`seconds` of speech after the first `skip`, or as much as there is."""
+        """Return `seconds` of speech after the first `skip`, or as much as there is."""
         spoken = np.flatnonzero(self.speech)
         first = min(round(skip / STEP_SECONDS), len(spoken) - 1)
         stop = first + max(round(seconds / STEP_SECONDS), 1)
@@ -113,12 +113,12 @@ class WindowBuilder:
                 self.spoken_steps = 0
 
     def rest(self) -> list[Window]:
-        """The window in the making, if there is one. It stays held."""
+        """Return the window in the making, if there is one. It stays held."""
         return [_joined(self._held)] if self.spoken_steps * STEP_SECONDS >= MIN_SPEECH_SECONDS else []
 
 
 def _power(step: Floats) -> float:
-    """Of (STEP,) samples, in the detector's band."""
+    """Return the power of one step's samples in the detector's band."""
     return float(band_powers(np.pad(step, (0, FRAME - HOP))).sum())
 
 
@@ -130,7 +130,7 @@ def _joined(steps: list[_Step]) -> Window:
 def detect(
     audio: Audio, channels: list[int], method: Method, start: float = 0.0, end: float | None = None
 ) -> Iterator[tuple[Floats, Mask]]:
-    """`Detector.feed`'s output for `channels` of a recording, from `start` to `end` seconds, block by block."""
+    """Yield the detector's samples and decisions for `channels` of a recording, from `start` to `end` seconds."""
     resampler, detector = Resampler(audio.rate, WIDE_RATE, len(channels)), Detector(len(channels), method)
     rows = slice(None) if channels == list(range(audio.channels)) else channels  # a slice makes no copy
     yield from map(detector.feed, resampler.convert(block[rows] for block in audio.blocks(start, end)))
@@ -146,7 +146,7 @@ def windows_of(
     end: float | None = None,
     seconds: float = WINDOW_SECONDS,
 ) -> Iterator[tuple[int, Window]]:
-    """Each window of a recording, with its channel."""
+    """Yield each window of a recording, with its channel."""
     builders = [WindowBuilder(seconds, method) for _ in channels]
     for samples, speech in detect(audio, channels, method, start, end):
         for row, channel in enumerate(channels):

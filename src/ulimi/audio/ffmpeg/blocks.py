@@ -12,7 +12,7 @@ from ulimi.audio.surround import Layout, remix
 from ulimi.common.arrays import Floats
 
 _SAMPLE_TYPES = {"u8": "uint8", "s16": "int16", "s32": "int32", "flt": "float32", "dbl": "float64"}
-"""NumPy's names, by FFmpeg's."""
+"""Maps FFmpeg's name for each sample type to NumPy's."""
 
 
 class BlockBuilder:
@@ -48,7 +48,7 @@ class BlockBuilder:
         return blocks
 
     def add_silence(self, seconds: float) -> Iterator[Floats]:
-        """The audio that is waiting, and then a gap."""
+        """Yield the audio that is waiting, and then `seconds` of silence."""
         yield from self.flush()
         self._gap_seconds += seconds
         check_gaps(self._gap_seconds, self._sound_seconds)
@@ -57,7 +57,7 @@ class BlockBuilder:
             yield np.zeros((self.layout.channels, min(size, total - done)), np.float32)
 
     def flush(self) -> list[Floats]:
-        """All the audio that is waiting."""
+        """Return all the audio that is waiting."""
         blocks = self._drain()
         if self._converter is not None:
             blocks += map(self._to_block, self._converter.resample(None))

@@ -28,7 +28,7 @@ UNLISTED_TRACKS = ("mpeg", "flv")
 LONG_PROBE = {"analyzeduration": str(3600 * av.time_base), "probesize": str(256 << 20)}
 """Options that look far into such a file for its sound. What is read is held in memory."""
 SMALL_PACKETS = {"max_size": "4096"}
-"""For a short WAV. FFmpeg tries every format on the first packet, and a large one takes longer than the whole file."""
+"""Options for a short WAV. FFmpeg tries every format on the first packet, which is slow if that is large."""
 
 # The format is not known until the file is open, so each demuxer is offered the others' options too.
 warnings.filterwarnings("ignore", "The demuxer did not use these options", module="ulimi")
@@ -49,7 +49,7 @@ def open_container(file: Any, opening: bytes, raw: RawFormat | None, options: di
 
 
 def demuxer_name(container: InputContainer) -> str:
-    """As in `DEMUXERS`."""
+    """Return the name of the container's format, as `DEMUXERS` spells it."""
     return container.format.name.partition(",")[0]
 
 
@@ -60,7 +60,7 @@ def check_track(track: object) -> None:
 
 
 def choose_tracks(track: int | str, count: int, default: int = 0) -> list[int]:
-    """The numbers of the audio tracks that `track` means, among `count`."""
+    """Return the numbers of the audio tracks that `track` means, among `count`."""
     if not count:
         raise AudioError("it has no sound track")
     if isinstance(track, str):
@@ -71,14 +71,14 @@ def choose_tracks(track: int | str, count: int, default: int = 0) -> list[int]:
 
 
 def default_track(streams: Sequence[av.AudioStream]) -> int:
-    """The first track marked default, or else the first. A commentary or an audio description comes last."""
+    """Return the first track marked default, or else the first. A commentary or an audio description comes last."""
     flags = [Disposition(stream.disposition) for stream in streams]
     ranks = [(Disposition.default not in each, bool(each & _SIDE_TRACK)) for each in flags]
     return ranks.index(min(ranks)) if ranks else 0
 
 
 def other_tracks_note(track: int, count: int) -> str:
-    """For the result of a track that was chosen by default."""
+    """Return the remark that a file has other tracks than the one that was chosen by default."""
     return f"this is audio track {track} of {count}, counted from 0; for another, give --track N or --track all"
 
 
@@ -113,6 +113,6 @@ class PacketDecoder:
             return []
 
     def check_damage(self) -> None:
-        """Call at the end of the track."""
+        """Raise an error if too many packets were damaged. Call it at the end of the track."""
         if self._damaged > max(1, _MAX_DAMAGED_SHARE * self._packets):
             raise AudioError(f"{self._damaged} of its {self._packets} packets are damaged. Export it again")

@@ -55,7 +55,7 @@ def _shared_index(*_identity: int) -> FileIndex:
 
 
 def _index_of(file: IO[bytes]) -> FileIndex:
-    """One index for every opening of an unchanged file on disk, and a fresh one for any other file object."""
+    """Return one index for every opening of an unchanged file on disk, and a fresh one for any other file object."""
     if not (isinstance(file, io.BufferedReader) and isinstance(file.raw, io.FileIO)):
         return FileIndex()
     status = os.fstat(file.fileno())
@@ -170,7 +170,7 @@ class TrackFrames:
         self._decoder.check_damage()
 
     def seek(self, seconds: float) -> bool:
-        """Move to a little before that time, before any frame is taken. After a failure the object is of no use."""
+        """Move to a little before `seconds`, before any frame is taken. After a failure the object is of no use."""
         if self.first is None or seconds - _SEEK_LEAD_SECONDS <= self.clock.start_of(self.first):
             return True
         origin, tick = self.clock.origin, self.stream.time_base
@@ -196,11 +196,11 @@ class TrackFrames:
         return True
 
     def jump(self, seconds: float) -> None:
-        """Go to about that long after the first frame, or to before it. This can be done any number of times."""
+        """Go to about `seconds` after the first frame, or to before it. This can be done any number of times."""
         self.container.seek(self._ticks(0 if self._seek_is_off else max(seconds, 0)), stream=self.stream)
 
     def _ticks(self, seconds: float) -> int:
-        """The timestamp that is that long after the first frame's."""
+        """Return the timestamp that lies `seconds` after the first frame's."""
         if self.first is None or self.first.pts is None or not self.stream.time_base:
             raise AudioError("it has no timestamps")
         return self.first.pts + round(seconds / self.stream.time_base)
@@ -237,7 +237,7 @@ class TrackFrames:
         return latest
 
     def _anchor(self) -> float | None:
-        """The timestamp of the next frame, by a vote of several: Vorbis stamps a frame late when its size changes."""
+        """Return the next frame's timestamp, by a vote of several: Vorbis stamps a frame late when its size changes."""
         votes, elapsed = [], 0.0
         for frame in self._ahead:
             if (timestamp := self.clock.timestamp(frame)) is not None:

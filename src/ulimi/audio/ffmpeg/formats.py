@@ -41,7 +41,7 @@ DEMUXERS = (
     *("loas", "matroska", "mov", "mp3", "mpc", "mpc8", "mpeg", "mpegts", "mxf", "nistsphere", "nut", "ogg", "oma"),
     *("qcp", "rm", "shn", "truehd", "tta", "voc", "w64", "wav", "wtv", "wv"),
 )
-"""Only formats that hold their own sound, so that a playlist cannot open another file."""
+"""Only formats that hold their own sound are allowed, so that a playlist cannot open another file."""
 
 MATROSKA = b"\x1a\x45\xdf\xa3"
 _HEADER = re.compile(
@@ -65,9 +65,9 @@ _MPEG_STREAM = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 HEADER_BYTES = 12
-"""What `has_header` needs."""
+"""How many of a file's first bytes `has_header` needs."""
 SIGNATURE_BYTES = 2048
-"""What `looks_like_audio` needs."""
+"""How many of a file's first bytes `looks_like_audio` needs."""
 
 
 def has_header(opening: bytes) -> bool:

@@ -84,7 +84,7 @@ def _holds_samples(file: IO[bytes], position: int, size: int) -> bool:
 
 
 def _chunk_at(file: IO[bytes], position: int) -> tuple[bytes, int]:
-    """A chunk's name and stated length."""
+    """Return a chunk's name and stated length."""
     file.seek(position)
     name, length = _CHUNK.unpack(file.read(_CHUNK.size))
     return name, length

@@ -17,14 +17,14 @@ _MIN_PRESENT_SHARE, _SLACK_SECONDS = 0.9, 0.1
 
 
 def stated_seconds(container: InputContainer, stream: av.AudioStream) -> float:
-    """The track's duration according to FFmpeg, or 0."""
+    """Return the track's duration according to FFmpeg, or 0."""
     if stream.duration and stream.time_base:
         return float(stream.duration * stream.time_base)
     return (container.duration or 0) / av.time_base
 
 
 def is_longer_than(container: InputContainer, stream: av.AudioStream, seconds: float) -> bool:
-    """Whether the track is certainly that long, found without decoding. This may use up the container's packets."""
+    """Whether the track certainly lasts over `seconds`, found without decoding. This may use up the packets."""
     context = stream.codec_context
     bytes_per_second = (context.bit_rate or 0) / 8 if context.name.startswith("pcm_") else 0
     # A header may lie, so it is believed only where the file is large enough.

@@ -10,7 +10,7 @@ FIRST_PAGE = OGG_PAGE + b"\0\x02" + bytes(8)  # version 0, the beginning-of-stre
 
 
 def number_links(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
-    """The same bytes in pieces, each with the number of its link, from 0.
+    """Yield the same bytes in pieces, each with the number of its link, from 0.
 
     A link opens with one first page for each of its tracks, so a first page starts a new link only after other pages.
     """

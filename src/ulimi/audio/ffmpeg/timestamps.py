@@ -17,7 +17,7 @@ _MIN_FURTHER_GAP_SECONDS = 0.015  # in a pause Opus sends a lone frame every 0.4
 MAX_GAP_SECONDS = 2 * 3600.0
 """By how much a recording's gaps may exceed its sound. Filling them takes time, which a tiny file must not command."""
 BROADCAST_DEMUXERS = ("mpegts", "mpeg")
-"""Their clocks restart wherever recordings were joined."""
+"""The clocks of these formats restart wherever recordings were joined."""
 _BACKWARD_RESTART_SECONDS = 1.0  # a smaller step back is jitter, which later frames make up
 _FORWARD_RESTART_SECONDS = 600.0  # of a broadcast clock; a smaller step forward is lost reception
 # Other formats store no times. FFmpeg makes some up, and gets them wrong where the rate changes.
@@ -44,7 +44,7 @@ class TrackClock:
         """The time at which the latest frame ends."""
 
     def timestamp(self, frame: av.AudioFrame) -> float | None:
-        """In seconds, by the container's own clock."""
+        """Return the frame's timestamp in seconds, by the container's own clock."""
         return None if frame.pts is None else frame.pts * self.tick
 
     def start_of(self, first: av.AudioFrame) -> float:

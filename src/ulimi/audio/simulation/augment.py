@@ -30,12 +30,12 @@ def _gain(decibels: float | Floats) -> Floats:
 
 
 def change_speed(samples: Floats, factor: float) -> Floats:
-    """Faster and higher, or slower and lower, as a tape is: in effect, another voice."""
+    """Make speech faster and higher, or slower and lower, as a tape does. In effect it is another voice."""
     return resample(samples, round(WIDE_RATE * factor / 100) * 100, WIDE_RATE)
 
 
 def reverberate(samples: Floats, response: Floats) -> Floats:
-    """`samples` in a room with this impulse response. The direct sound stays where it was."""
+    """Return `samples` as heard in a room with this impulse response. The direct sound stays where it was."""
     from scipy.signal import fftconvolve
 
     delay = int(np.abs(response).argmax())
@@ -43,25 +43,25 @@ def reverberate(samples: Floats, response: Floats) -> Floats:
 
 
 def add_noise(samples: Floats, noise: Floats, signal_to_noise_db: float) -> Floats:
-    """`noise` is repeated or cut to the length of `samples`."""
+    """Return `samples` with `noise` added, which is repeated or cut to their length."""
     noise = np.resize(noise, len(samples))
     return samples + noise * (samples.std() / (noise.std() + 1e-9) / _gain(signal_to_noise_db))
 
 
 def overdrive(samples: Floats, gain_db: float) -> Floats:
-    """Amplified by `gain_db`, and clipped at full scale."""
+    """Return `samples` amplified by `gain_db`, and clipped at full scale."""
     return np.clip(samples * _gain(gain_db), -1, 1)
 
 
 def synthetic_room(rng: np.random.Generator) -> Floats:
-    """An impulse response: the direct sound, then noise that decays exponentially."""
+    """Return an impulse response: the direct sound, then noise that decays exponentially."""
     size = round(rng.uniform(*_REVERBERATION_SECONDS) * WIDE_RATE)
     tail = rng.standard_normal(size) * np.exp(-_DECAY_NEPERS * np.arange(size) / size)
     return np.append(1, tail / np.linalg.norm(tail) / _gain(rng.uniform(*_DIRECT_TO_REVERBERANT_DB)))
 
 
 def _random_filter(samples: Floats, rng: np.random.Generator, tilt_db: float = 0.0) -> Floats:
-    """A smooth random frequency response, which also falls by `tilt_db` from the lowest band to the highest."""
+    """Apply a smooth random frequency response, which also falls by `tilt_db` from the lowest band to the highest."""
     spectrum = np.fft.rfft(samples)
     levels = rng.normal(0, _MICROPHONE_SPREAD_DB, _MICROPHONE_BANDS) - np.linspace(0, tilt_db, _MICROPHONE_BANDS)
     band_edges = np.linspace(0, 1, _MICROPHONE_BANDS) ** 2 * len(spectrum)  # closer at low frequencies, as in hearing
@@ -89,16 +89,16 @@ class Augmenter:
     """Draws a chain of distortions. Rooms and noise are synthetic, and half the time recorded if there are any."""
 
     rooms: tuple[Path, ...] = ()
-    """Impulse responses."""
+    """The files of recorded impulse responses."""
     sounds: tuple[Path, ...] = ()
 
     @property
     def key(self) -> str:
-        """For the cache."""
+        """Return a string that is the same for augmenters that distort alike, to name cache entries."""
         return " ".join(path.name for path in (*self.rooms, *self.sounds))
 
     def apply(self, samples: Floats, rng: np.random.Generator) -> Floats:
-        """For 16 kHz mono. The length changes with the speed."""
+        """Return a distorted copy of 16 kHz mono samples. The length changes with the speed."""
 
         def recorded(paths: tuple[Path, ...]) -> Floats | None:
             return _recording(paths[rng.integers(len(paths))]) if paths and rng.random() < 0.5 else None

@@ -13,7 +13,7 @@ _CODECS = ("ALAW", "ULAW", "GSM610")
 
 
 def simulate_line(samples: Floats, rate: int, rng: np.random.Generator) -> Floats:
-    """`samples` after a line drawn at random: a band limit, noise, then A-law, mu-law or GSM. Same rate and length."""
+    """Pass `samples` through a random band limit, noise, and A-law, mu-law or GSM. The rate and length stay."""
     from scipy.signal import butter, lfilter, sosfilt
 
     narrow = resample(samples, rate, PHONE_RATE)
