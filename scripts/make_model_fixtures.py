@@ -1,4 +1,4 @@
-"""Save a small model of each kind of system that tests/models lacks for the current format, with its answer.
+"""Save a small model of each kind of system that tests/models lacks, with its answer.
 
     python scripts/make_model_fixtures.py
 
@@ -37,11 +37,16 @@ answers = json.loads(record.read_text()) if (record := folder / "answers.json").
 with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
     toy_whisper(Path("toy-whisper"))
     toy_w2v_bert(Path("toy-w2v-bert"))
-    for name in sorted(SETTINGS.keys() - answers.keys()):
+    saved = {path.stem for path in TESTS.glob("models/v*/*.ulimi")}
+    for name in sorted(SETTINGS.keys() - saved):
         model = ulimi.train(TRAIN, RECIPES.get(name, name), settings=SETTINGS[name])
         if "encoder" in SETTINGS[name]:  # training wrote down this temporary folder's whole path
             recipe = ulimi.load_recipe(model.recipe, {"encoder": SETTINGS[name]["encoder"]})
             model.ensemble = Ensemble.from_arrays(recipe, model.ensemble.to_arrays())
         model.save(folder / f"{name}.ulimi")
         answers[name] = model.identify(TEST / "fr/m3/0.opus", closed_set=True).probabilities
+    if "adapted" not in answers:
+        model = ulimi.adapt(TRAIN, TESTS / "models/v2/cascade.ulimi", languages="en,fr", labels=TRAIN, max_error=0.3)
+        model.save(folder / "adapted.ulimi")
+        answers["adapted"] = model.identify(TEST / "fr/m3/0.opus", closed_set=True).probabilities
 record.write_text(json.dumps(answers, indent=1) + "\n")

@@ -10,7 +10,7 @@ import pytest
 from conftest import ROOT, needs_whisper
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-USE_WHISPER = {"README.md", "identifying.md", "training.md"}
+USE_WHISPER = {"README.md", "adapting.md", "identifying.md", "training.md"}
 
 
 def blocks(page):

@@ -83,6 +83,12 @@ def test_adapting_again_starts_from_the_general_model(general, adapted):
         ulimi.add(TEST, adapted)
 
 
+def test_evaluate_knows_the_speakers_of_an_unlabelled_heap(general):
+    heard, others = SITE[-1], SITE[-3:-1]
+    trials = ulimi.adapt(Corpus([heard]), general, jobs=1).evaluate(Corpus([heard, *others]), jobs=1).trials
+    assert [trial.seen for trial in trials] == ["audio", "speaker", "speaker"]
+
+
 def test_each_side_of_a_call_is_a_talker_and_a_bad_file_stops_nothing(general, tmp_path):
     sides = [read_audio(TEST / name / "m3/0.opus") for name in ("en", "fr")]
     (first, rate), (second, _) = sides

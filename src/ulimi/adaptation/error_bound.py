@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from ulimi.common.arrays import Ints, Mask
+from ulimi.inference.options import DEFAULT_MIN_PROBABILITY
 from ulimi.model.summary import Threshold
 
-THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98)
+THRESHOLDS = (DEFAULT_MIN_PROBABILITY, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98)
 CONFIDENCE = 0.9
 """The chance that a promised bound holds."""
 _EACH_CONFIDENCE = 0.95  # of the test at each threshold; the tests share most of their clips, so they seldom differ

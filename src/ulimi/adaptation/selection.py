@@ -126,7 +126,7 @@ class Selector:
     def _worth(self) -> Floats:
         """(talkers,): the chance that a label would correct the model, less for a speaker or language that has some."""
         speakers, best = self._heap.speakers, self._probabilities.argmax(axis=1)
-        by_speaker = np.bincount(speakers[[*self._answers]], minlength=len(speakers))[speakers]
+        by_speaker = np.bincount(speakers[[*self._answers]], minlength=speakers.max() + 1)[speakers]
         by_language = Counter(self._labels.values())
         labels_of_best = np.array([by_language[language] for language in self._languages])[best]
         return (1 - self._probabilities.max(axis=1)) / (1 + by_speaker) / (1 + labels_of_best / _RARE_LANGUAGE_LABELS)

@@ -105,4 +105,6 @@ class Seen:
         """What the model trained on of a clip in `language`: some of its audio, or else its speaker."""
         if self.has_windows(index).any():
             return "audio"
-        return "speaker" if self._holds(speaker_hashes(self.salt, language, index.clip.speaker)).any() else None
+        # `adapt` learns from speakers whose language nobody has named.
+        hashes = np.concatenate([speaker_hashes(self.salt, each, index.clip.speaker) for each in (language, "")])
+        return "speaker" if self._holds(hashes).any() else None
