@@ -1,6 +1,7 @@
 """`adapt` on toy weights. The general model, the site's heap and the test share no clip."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import soundfile
 from conftest import TEST, TRAIN, run
 
 import ulimi
+from ulimi.adaptation.selection import Answer, Selector
 from ulimi.audio.decode import read_audio
 from ulimi.common.errors import ModelError, UsageError
 from ulimi.corpus.clip import Corpus
@@ -87,6 +89,17 @@ def test_evaluate_knows_the_speakers_of_an_unlabelled_heap(general):
     heard, others = SITE[-1], SITE[-3:-1]
     trials = ulimi.adapt(Corpus([heard]), general, jobs=1).evaluate(Corpus([heard, *others]), jobs=1).trials
     assert [trial.seen for trial in trials] == ["audio", "speaker", "speaker"]
+
+
+def test_calls_that_were_collected_for_their_doubt_are_no_fair_sample(general, tmp_path):
+    for number, clip in enumerate(CLIPS[:30]):
+        (folder := tmp_path / {"en": "random", "fr": "doubtful"}[clip.language]).mkdir(exist_ok=True)
+        shutil.copy(clip.path, folder / f"{number}.opus")
+    assert ulimi.adapt(tmp_path, general, jobs=1).summary.adaptation.shares["en"] > 0.7
+    selector, answers = Selector.of(tmp_path, general, jobs=1), {}
+    while offer := selector.next():
+        selector.update(answers := answers | {offer.number: Answer("skip", offer.chosen)})
+    assert {selector.clips[n].path.parent.name for n, each in answers.items() if each.chosen == "random"} == {"random"}
 
 
 def test_each_side_of_a_call_is_a_talker_and_a_bad_file_stops_nothing(general, tmp_path):

@@ -75,7 +75,7 @@ def site_model(
 ) -> Model:
     """The model that the `used` talkers teach, or all of them, before it has been measured."""
     fit = self_train(heap, talkers, languages, used)
-    totals = fit.targets.weights[fit.targets.in_heap].sum(axis=0, dtype=float)
+    totals = fit.targets.weights[fit.targets.is_typical].sum(axis=0, dtype=float)
     shares = dict(zip(languages, np.round(totals / max(totals.sum(), 1), 3).tolist(), strict=True))
     labelled = sum(talker.label is not None for talker in talkers)
     adaptation = Adaptation(languages, shares, len(talkers), labelled, general.effort)

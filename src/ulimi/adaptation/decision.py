@@ -33,7 +33,7 @@ class Targets:
     labels: Mask
     """(talkers, languages)"""
     is_stranger: Mask
-    in_heap: Mask
+    is_typical: Mask
     """Only these show how common each language is."""
 
 
@@ -46,7 +46,7 @@ def fit_site_decision(found: TrialScores, seconds: Floats, targets: Targets) -> 
 
 def _log_priors(targets: Targets) -> Floats:
     """The languages' shares, tempered. A few candidates are all expected, however rare; of many, most are absent."""
-    counts = targets.weights[targets.in_heap].sum(axis=0) + 1e-6
+    counts = targets.weights[targets.is_typical].sum(axis=0) + 1e-6
     shares = (1 - _EVEN_SHARE) * counts / counts.sum() + _EVEN_SHARE / len(counts)
     return np.log(shares) * len(counts) / (len(counts) + _CANDIDATES_FOR_HALF)
 

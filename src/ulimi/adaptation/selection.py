@@ -65,7 +65,7 @@ class Selector:
     def __init__(self, talkers: Sequence[Talker], heap: Heap, named: Sequence[str], notes: Sequence[str] = ()) -> None:
         self.clips, self.notes = [talker.index.clip for talker in talkers], list(notes)
         self._talkers, self._heap, self._named = talkers, heap, named
-        self._is_random = np.array([int(talker.key, 16) % _RANDOM_ONE_IN == 0 for talker in talkers])
+        self._is_random = np.array([each.is_typical and int(each.key, 16) % _RANDOM_ONE_IN == 0 for each in talkers])
         self._answers: dict[int, Answer] = {}
         general = np.exp(heap.stages[max(heap.stages)].general_logs)
         totals = dict(zip(heap.general_languages, general.sum(axis=0), strict=True))

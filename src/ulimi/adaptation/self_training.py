@@ -66,13 +66,13 @@ def self_train(
     labels = np.array([[talker.label == language for language in languages] for talker in talkers]) & used[:, None]
     is_stranger = np.array([talker.label == STRANGER for talker in talkers]) & used
     is_free = used & ~is_stranger & ~labels.any(axis=1)
-    in_heap = np.array([talker.in_heap for talker in talkers])
+    is_typical = np.array([talker.is_typical for talker in talkers])
 
     general = np.exp(heap.stages[stage].general_logs) @ _relatives(heap, languages, labels).T + np.finfo(float).tiny
     probabilities = general / general.sum(axis=1, keepdims=True)
     for _ in range(_PASSES):
         weights = np.where(is_free[:, None], probabilities, _given_labels(probabilities, labels))
-        targets = Targets(weights.astype(np.float32), labels, is_stranger, in_heap)
+        targets = Targets(weights.astype(np.float32), labels, is_stranger, is_typical)
         fit = _fit_stage(heap, stage, languages, targets)
         probabilities = fit.probabilities
     return SelfTrained(heap, languages, targets, fit)

@@ -20,6 +20,7 @@ MOST_TALKERS = 2000
 """How many unlabelled talkers are used, and how many labelled ones. More would move the means too little to count."""
 STRANGER = ""
 """The label of a talker who is in none of the site's languages, or who is not speech at all."""
+_DOUBTFUL_FOLDER = "doubtful"  # of `serve --collect`
 _STRANGER_WORDS = ("other", "others", "nospeech")
 
 
@@ -31,8 +32,8 @@ class Talker:
     """A language, `STRANGER`, or None if nobody has said."""
     is_fair: bool = False
     """Whether it was labelled without regard to the model's doubt, so that it may measure the model."""
-    in_heap: bool = True
-    """Whether it is among the recordings, and not only in the table of labels."""
+    is_typical: bool = True
+    """Whether it is among the calls as they come: not only in the table of labels, and not collected for its doubt."""
 
     @property
     def key(self) -> str:
@@ -62,11 +63,12 @@ def _talkers(clips: Sequence[Clip], method: Method, executor: Executor, notes: l
     sample = sorted(dict.fromkeys(clips), key=lambda clip: cache.digest(clip.path.name, clip.start))[:MOST_TALKERS]
     indexes, talkers = index_clips(sample, method, executor), []
     for index in indexes:
+        is_typical = index.clip.path.parent.name != _DOUBTFUL_FOLDER
         channels = sorted({window.channel for window in index.windows})
         for channel in channels:
             clip = replace(index.clip, channel=channel) if index.channels > 1 else index.clip
             windows = tuple(window for window in index.windows if window.channel == channel)
-            talkers.append(Talker(replace(index, clip=clip, windows=windows)))
+            talkers.append(Talker(replace(index, clip=clip, windows=windows), is_typical=is_typical))
     if len(set(clips)) > MOST_TALKERS or len(talkers) > MOST_TALKERS:
         notes.append(
             f"used a random {MOST_TALKERS} talkers of {counted(len(set(clips)), 'clip')}, since more add little"
@@ -110,7 +112,7 @@ def with_labels(
         votes.setdefault(talker.key, Counter())[label] += 1
         speaker = clip.speaker or (old and old.index.clip.speaker)
         index = replace(talker.index, clip=replace(clip, speaker=speaker or None))
-        talkers[talker.key] = Talker(index, label, _is_fair(clip), in_heap=bool(old and old.in_heap))
+        talkers[talker.key] = Talker(index, label, _is_fair(clip), is_typical=bool(old and old.is_typical))
     if disputed := [key for key, own in votes.items() if len(own) > 1]:
         example = talkers[disputed[0]].index.clip.description
         notes.append(f"ignored the labels of {counted(len(disputed), 'clip')} with two that differ, such as {example}")

@@ -63,7 +63,7 @@ class HeldOut:
         self, talkers: Sequence[Talker], speakers: Ints, adapted: Callable[[Mask], Model], executor: Executor
     ) -> None:
         # If every talker has a label, the doubtful ones and the others together are the whole heap.
-        is_complete = all(talker.label is not None and talker.in_heap for talker in talkers)
+        is_complete = all(talker.label is not None and talker.is_typical for talker in talkers)
         is_fair = np.array([talker.label is not None and (talker.is_fair or is_complete) for talker in talkers])
         tested = list(dict.fromkeys(speakers[is_fair].tolist()))
         held = [np.isin(speakers, tested[fold::_FOLDS]) for fold in range(min(_FOLDS, len(tested)))]
