@@ -134,15 +134,15 @@ def phonotactics():
 
 
 def detector():
-    methods, rng = ("trained", "trained-v1"), np.random.default_rng(0)
+    rng = np.random.default_rng(0)
 
-    def has_speech(samples, rate, method):
+    def has_speech(samples, rate):
         with open_audio(samples, rate) as audio:
-            return bool(list(windows_of(audio, [0], method)))
+            return bool(list(windows_of(audio, [0], "trained")))
 
     def row(name, recordings, rate, *, speech):
-        right = np.array([[has_speech(each, rate, method) == speech for method in methods] for each in recordings])
-        return f"{len(right)} {name}", *map(percent, right.T)
+        right = [has_speech(each, rate) == speech for each in recordings]
+        return f"{len(right)} {name}", percent(right)
 
     def listed(name):
         return [mono(clip.path, 16000) for clip in ulimi.read_corpus(CORPUS / f"{name}.tsv").clips]
@@ -153,10 +153,10 @@ def detector():
     def under_sound(clip):
         return augment.add_noise(clip, sounds[rng.integers(len(sounds))], 5)
 
-    def speed(method):
+    def speed():
         started = time.process_time()
         for piece in music:
-            has_speech(piece, 8000, method)
+            has_speech(piece, 8000)
         return f"{10 * len(music) / (time.process_time() - started):.0f}"
 
     tracks = [mono(path, 8000) for path in Path("/usr/share/asterisk/moh").glob("*.wav")]
@@ -171,7 +171,7 @@ def detector():
     rooms, sounds = reserved("rooms"), reserved("sounds")
     wild = listed("voxlingua-test")
     read = available("commonvoice-test", "field-test", "accent-test")
-    yield "Speech detector", *methods
+    yield "Speech detector", "Result"
     yield row("whole tracks of hold music called no_speech", tracks, 8000, speech=False)
     yield row("pieces of them, 10 s each, called no_speech", music, 8000, speech=False)
     yield row("tones and hums called no_speech", tones, 8000, speech=False)
@@ -186,7 +186,7 @@ def detector():
         yield row("under wordless sounds at 5 dB", map(under_sound, wild), 16000, speech=True)
     yield row("through a telephone line", (simulate_line(clip, 16000, rng) for clip in wild), 16000, speech=True)
     with threadpool_limits(1):
-        yield "Times real time, on one thread", *map(speed, methods)
+        yield "Times real time, on one thread", speed()
 
 
 def _rows(path):

@@ -1,16 +1,9 @@
-"""Where the time goes in each command, Python call and server route, by sampling their stacks with py-spy."""
+"""How long commands, Python calls and server routes take on one core, for a short and a long recording."""
 
-import collections
 import contextlib
 import functools
-import itertools
-import os
-import re
-import signal
-import subprocess
-import sys
-import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
@@ -22,138 +15,87 @@ from websockets.sync.client import connect
 
 import ulimi
 
-EFFORTS, SIZES = ("fast", "normal", "best"), ("small", "large")
-SMALL_SECONDS, LARGE_CLIPS = 3, 8
-LEAST_PROFILED_SECONDS = 0.7
-PY_SPY = [Path(sys.executable).with_name("py-spy"), "record", "--format", "raw", "--rate", "200", "--nonblocking"]
-PY_SPY += ["--full-filenames"]
-STAGES = {  # a sample counts for the first of these that is anywhere on its stack
-    "start": r"importlib|__init__ \(\S*session\.py|model/file\.py",
-    "encoder": r"encoders/(session|merging)\.py",
-    "features": r"encoders/(whisper|w2v_bert|extractors)\.py",
-    "decoding": r"(?<!ulimi/vad)/audio/\w+\.py:\d+\)(?!.*(vad|inference|curation)/)",
-    "detection": r"ulimi/vad/",
-    "decision": r"ulimi/(systems/encoder|decision|stats)/",
-}
-SHOWN = ("decoding", "detection", "features", "encoder", "decision")
+EFFORTS = "fast", "normal", "best"
+RATE, CALL_RATE = 16000, 8000
+SHORT_SECONDS, LONG_CLIPS = 3, 8
+LEAST_TIMED_SECONDS = 0.7
+BYTES_PER_MESSAGE = 16000
 
 
-@functools.cache
-def _inputs(size):
-    """One recording, and a list of clips. The large ones hold the same speech, and the small ones a part of a clip."""
-    (folder := work_folder() / "interfaces" / size).mkdir(parents=True, exist_ok=True)
+@dataclass(frozen=True)
+class Speech:
+    """The same speech as one file, as a list of clips and as a call's 16-bit samples."""
+
+    file: Path
+    listing: Path
+    call: bytes
+
+
+def _speech(name, parts):
+    (folder := work_folder() / "interfaces" / name).mkdir(parents=True, exist_ok=True)
+    whole, paths = folder / "whole.ogg", [folder / f"{number}.ogg" for number in range(len(parts))]
+    for path, samples in zip([whole, *paths], [np.concatenate(parts), *parts], strict=True):
+        soundfile.write(path, samples, RATE, "OPUS")
+    (listing := folder / "list.tsv").write_text("path\tlanguage\n" + "".join(f"{path.name}\tfi\n" for path in paths))
+    return Speech(whole, listing, (mono(whole, CALL_RATE).clip(-1, 1) * 32767).astype("<i2").tobytes())
+
+
+def _inputs():
+    """The short and the long speech, by the names of their columns."""
     clips = [clip for clip in ulimi.read_corpus(CORPUS / "voxlingua-test.tsv").clips if clip.language == "fi"]
-    parts = [mono(clip.path, 16000) for clip in clips[:LARGE_CLIPS]]
-    parts = parts if size == "large" else [parts[0][: SMALL_SECONDS * 16000]]
-    paths = [folder / f"{number}.ogg" for number in range(len(parts))]
-    for path, samples in zip([folder / "whole.ogg", *paths], [np.concatenate(parts), *parts], strict=True):
-        soundfile.write(path, samples, 16000, "OPUS")
-    (folder / "list.tsv").write_text("path\tlanguage\n" + "".join(f"{path.name}\tfi\n" for path in paths))
-    return folder / "whole.ogg", folder / "list.tsv", paths
+    parts = [mono(clip.path, RATE) for clip in clips[:LONG_CLIPS]]
+    return {"3 s": _speech("short", [parts[0][: SHORT_SECONDS * RATE]]), "80 s": _speech("long", parts)}
 
 
-def _cell(seconds, profile):
-    """The seconds, and the percentage of the samples in each of `SHOWN`."""
-    counts = collections.Counter()
-    for line in Path(profile).read_text().splitlines():
-        stack, _, count = line.rpartition(" ")
-        counts[next((name for name, pattern in STAGES.items() if re.search(pattern, stack)), "other")] += int(count)
-    return f"{seconds:.3g}: " + " ".join(f"{100 * counts[name] / counts.total():.0f}" for name in SHOWN)
-
-
-def _command(name, size, effort):
-    """From a cold process and an empty cache of features."""
-    whole, listed, paths = _inputs(size)
-    folder = whole.parent
+def _command_seconds(name, speech, effort):
+    """Time a command from a cold process and an empty cache of features."""
+    checked = speech.listing.with_name("checked.tsv")
+    arguments = [speech.listing, "-o", checked, "--force"] if name == "check" else [speech.file]
     with empty_cache() as env:
-        arguments = {
-            "identify": [whole],
-            "identify --live": [whole],
-            "segment": [whole],
-            "evaluate": [listed],
-            "check": [listed, "-o", f"{folder}/checked.tsv"],
-            "group": [*paths, "-o", f"{folder}/groups.csv"],
-            "embed": [*paths, "-o", f"{folder}/vectors.npz"],
-        }[name]
-        command = [
-            *ULIMI,
-            *name.split(),
-            *arguments,
-            "--effort",
-            effort,
-            "--jobs",
-            "1",
-            *["--force"] * ("-o" in arguments),
-        ]
-        run = measure(*command, env=env)
-    with empty_cache() as env, tempfile.NamedTemporaryFile() as profile:
-        again = [*PY_SPY, "-o", profile.name, "--", *command]
-        subprocess.run(again, env=os.environ | env, capture_output=True)
-        return _cell(run.seconds, profile.name)
+        return measure(*ULIMI, name, *arguments, "--effort", effort, "--jobs", 1, env=env).seconds
 
 
-def _warm(pid, work):
-    """`work` is repeated, in the running process `pid`, until there are enough samples."""
-    with tempfile.NamedTemporaryFile() as profile:
-        options = ["-o", profile.name, "-p", str(pid)]
-        with subprocess.Popen([*PY_SPY, *options], stdout=subprocess.PIPE) as spy:
-            spy.stdout.readline()  # it has attached
-            started, runs = time.perf_counter(), 0
-            while (seconds := time.perf_counter() - started) < LEAST_PROFILED_SECONDS:
-                work()
-                runs += 1
-            spy.send_signal(signal.SIGINT)
-            spy.stdout.read()
-        return _cell(seconds / runs, profile.name)
+def _mean_seconds(work, speech, effort):
+    started, runs = time.perf_counter(), 0
+    while (seconds := time.perf_counter() - started) < LEAST_TIMED_SECONDS:
+        work(speech, effort)
+        runs += 1
+    return seconds / runs
 
 
-def _as_call(path):
-    return (mono(path, 8000).clip(-1, 1) * 32767).astype("<i2").tobytes()
+def _upload(client, speech, effort):
+    client.post("/v1/identify", params={"effort": effort}, files={"file": speech.file.read_bytes()}).raise_for_status()
 
 
-def _python(model, name, size, effort):
-    whole, _, paths = _inputs(size)
-    call = _as_call(whole)
-    work = {
-        "identify": lambda: model.identify(whole, effort=effort),
-        "identify_all": lambda: list(model.identify_all(paths, effort=effort, jobs=1)),
-        "segment": lambda: list(model.segment(whole, effort=effort, jobs=1)),
-        "stream": lambda: list(model.stream(8000, effort=effort).listen([call])),
-        "embed": lambda: model.embed(whole, effort=effort),
-    }
-    return _warm(os.getpid(), work[name])
-
-
-def _route(server, client, name, size, effort):
-    whole = _inputs(size)[0]
-    content, call = whole.read_bytes(), _as_call(whole)
-
-    def upload():
-        client.post(name, params={"effort": effort}, files={"file": content}).raise_for_status()
-
-    def stream():
-        address = f"{server.address.replace('http', 'ws')}{name}?rate=8000&effort={effort}"
-        with connect(address, proxy=None) as socket, contextlib.suppress(ConnectionClosed):
-            for start in range(0, len(call), 16000):
-                socket.send(call[start : start + 16000])
-            socket.send("end")
-            list(socket)
-
-    return _warm(server.pid, stream if name == "/v1/stream" else upload)
+def _stream(server, speech, effort):
+    address = f"{server.address.replace('http', 'ws')}/v1/stream?rate={CALL_RATE}&effort={effort}"
+    with connect(address, proxy=None) as socket, contextlib.suppress(ConnectionClosed):
+        for start in range(0, len(speech.call), BYTES_PER_MESSAGE):
+            socket.send(speech.call[start : start + BYTES_PER_MESSAGE])
+        socket.send("end")
+        list(socket)
 
 
 def interfaces():
     (model := ulimi.load()).warm_up("best")
-    yield "Interface", "Input", *EFFORTS
+    inputs = _inputs()
+
+    def row(name, timer):
+        return name, *(f"{timer(speech, effort):.2f}" for speech in inputs.values() for effort in EFFORTS)
+
+    yield "Interface", *(f"{length}, {effort}" for length in inputs for effort in EFFORTS)
+    for name in ("identify", "segment", "check"):
+        yield row(f"ulimi {name}", functools.partial(_command_seconds, name))
     with (
         serving("--effort", "best", "--jobs", "1") as server,
         httpx.Client(base_url=server.address, trust_env=False, timeout=None) as client,
     ):
-        kinds = {
-            "ulimi {}": (_command, ["identify", "identify --live", "segment", "evaluate", "check", "group", "embed"]),
-            "Model.{}": (functools.partial(_python, model), ["identify", "identify_all", "segment", "stream", "embed"]),
-            "{}": (functools.partial(_route, server, client), ["/v1/identify", "/v1/segment", "/v1/stream"]),
+        calls = {
+            "Model.identify": lambda speech, effort: model.identify(speech.file, effort=effort),
+            "Model.segment": lambda speech, effort: model.segment(speech.file, effort=effort, jobs=1),
+            "Model.stream": lambda speech, effort: list(model.stream(CALL_RATE, effort=effort).listen([speech.call])),
+            "/v1/identify": functools.partial(_upload, client),
+            "/v1/stream": functools.partial(_stream, server),
         }
-        for title, (cell, names) in kinds.items():
-            for name, size in itertools.product(names, SIZES):
-                yield title.format(name), size, *(cell(name, size, effort) for effort in EFFORTS)
+        for name, work in calls.items():
+            yield row(name, functools.partial(_mean_seconds, work))

@@ -2,7 +2,6 @@
 
 import functools
 import tempfile
-import time
 from pathlib import Path
 
 import kaldi
@@ -59,82 +58,52 @@ def _table(plan, name):
     return next(table for table in load_plan(plan).tables if table.name == name)
 
 
-def _grids(plan, name):
-    """For each corpus that a table is run on: its header, and its rows of figures with their intervals."""
+def _grid(plan, name, corpus):
+    """A table's header, and its rows of figures without their intervals."""
     table = _table(plan, name)
-    return {
-        corpus: grid_rows(table, _outcomes(plan, corpus)[name], lambda outcome: outcome.shown(table.show))
-        for corpus, prefixes in RUNS[plan].items()
-        if name.startswith(prefixes)
-    }
+    return grid_rows(table, _outcomes(plan, corpus)[name], lambda outcome: outcome.shown(table.show).partition(" ±")[0])
 
 
-def stacked(plan, name):
-    """A table with one corpus under another."""
-    grids = _grids(plan, name)
-    yield "Corpus", *grids["vox14"][0]
-    for corpus, (_, *rows) in grids.items():
-        yield from ((corpus if row is rows[0] else "", *row) for row in rows)
+def on_vox14(plan, name):
+    """One of a paper's tables. The single row of a grid with one key is named for what it shows."""
+    for title, *cells in _grid(plan, name, "vox14"):
+        yield title or _table(plan, name).show, *cells
 
 
-def side_by_side(plan, name):
-    """A table with one corpus beside another."""
-    grids = _grids(plan, name)
+def kumar_largest():
+    """The largest systems, with one corpus beside another."""
+    grids = {corpus: _grid("kumar", "largest", corpus) for corpus in RUNS["kumar"]}
     corner, *columns = grids["vox14"][0]
     yield corner, *(f"{corpus}: {column}" for corpus in grids for column in columns)
     for rows in zip(*(grid[1:] for grid in grids.values()), strict=True):
         yield rows[0][0], *(figure for row in rows for figure in row[1:])
 
 
-def one_row(plan, name):
-    """A table whose grid has one key, with that key down the side."""
-    grids = _grids(plan, name)
-    yield from zip(grids["vox14"][0], *([corpus, *row[1:]] for corpus, (_, row) in grids.items()), strict=True)
-
-
 def claims(plan):
-    corpora = list(RUNS[plan])
+    """A paper's own claims, on each corpus that runs every table. The checks are in each run's claims.csv."""
+    corpora = [corpus for corpus, prefix in RUNS[plan].items() if not prefix]
     yield "Claim", *corpora
     for claim in load_plan(plan).claims:
-        verdicts = (judge(claim, _outcomes(plan, corpus)) for corpus in corpora)
-        yield claim.text, *(f"{found}: {verdict}" if found else "" for found, verdict in verdicts)
+        if not claim.text.startswith("Check:"):
+            verdicts = (judge(claim, _outcomes(plan, corpus)) for corpus in corpora)
+            yield claim.text, *(f"{found}: {verdict}" if found else "" for found, verdict in verdicts)
 
 
 def thesis_details():
-    """The totals of tables 5.6, 5.7 and 4.3."""
-    yield "Corpus", "5.6: commonest confusion", "5.7: right family", "4.3: error among all", "4.3: error between pairs"
-    for corpus in RUNS["thesis"]:
-        outcomes = _outcomes("thesis", corpus)
-        [(_, full)], (_, zissman) = outcomes["table-5.7"], outcomes["table-4.3"][-1]
-        rows = full.confusion.items()
-        count, truth, answer = max(
-            (n, truth, answer) for truth, row in rows for answer, n in row.items() if answer != truth
-        )
-        yield (
-            corpus,
-            f"{truth} as {answer}, {count} of {sum(full.confusion[truth].values())}",
-            detail_rows("families", full)[-1][-1],
-            zissman.shown("error"),
-            f"{100 * np.mean([*zissman.pairwise.values()]):.1f}",
-        )
-
-
-def _timed(work):
-    """Its processor time in seconds, and its result."""
-    started, result = time.process_time(), work()
-    return time.process_time() - started, result
-
-
-def hmm_time():
-    """Table 5.5's largest systems, in processor time on one core, once the features and the mixtures are cached."""
-    cell = _cell("thesis", "table-5.5", model="HMM", components="512")
-    train, test = _lists("vox14")
-    gmm = ulimi.train(train, _cell("thesis", "table-5.5", model="GMM", components="512").recipe)
-    gmm.evaluate(test)
-    training, hmm = _timed(lambda: ulimi.train(train, cell.recipe, jobs=1))
-    scoring, baseline = (_timed(lambda model=model: model.evaluate(test, jobs=1))[0] for model in (hmm, gmm))
-    yield "States", "Five passes of Baum-Welch on vox14-train", "Scoring vox14-test", "Scoring it with the GMMs"
-    yield 512, *(f"{seconds:.0f} s" for seconds in (training, scoring, baseline))
+    """The totals of tables 5.6, 5.7 and 4.3, on vox14."""
+    outcomes = _outcomes("thesis", "vox14")
+    [(_, full)], (_, zissman) = outcomes["table-5.7"], outcomes["table-4.3"][-1]
+    rows = full.confusion.items()
+    count, truth, answer = max(
+        (n, truth, answer) for truth, row in rows for answer, n in row.items() if answer != truth
+    )
+    yield "5.6: commonest confusion", "5.7: right family", "4.3: error among all", "4.3: error between pairs"
+    yield (
+        f"{truth} as {answer}, {count} of {sum(full.confusion[truth].values())}",
+        detail_rows("families", full)[-1][-1],
+        zissman.shown("error"),
+        f"{100 * np.mean([*zissman.pairwise.values()]):.1f}",
+    )
 
 
 def _features(name, recipe):
@@ -185,20 +154,20 @@ def against_kaldi():
             )
 
 
-_LAYOUTS = {
-    "thesis": dict.fromkeys(["table-5.1", "table-5.2", "table-5.3", "table-5.4", "table-5.5"], stacked)
-    | dict.fromkeys(["figure-4.5", "figure-4.6", "figure-4.9", "check-tokenizer"], stacked)
-    | {"figure-4.8": one_row},
-    "kumar": dict.fromkeys(["table-1", "table-2", "equal-speech", "largest"], side_by_side) | {"settings": one_row},
+_SHOWN = {
+    "thesis": [
+        *(f"table-5.{number}" for number in range(1, 6)),
+        "figure-4.5",
+        "figure-4.6",
+        "figure-4.8",
+        "figure-4.9",
+    ],
+    "kumar": ["table-1", "table-2"],
 }
 PARTS = {
-    **{
-        f"{plan}-{name}": functools.partial(layout, plan, name)
-        for plan, layouts in _LAYOUTS.items()
-        for name, layout in layouts.items()
-    },
+    **{f"{plan}-{name}": functools.partial(on_vox14, plan, name) for plan, names in _SHOWN.items() for name in names},
     **{f"{plan}-claims": functools.partial(claims, plan) for plan in RUNS},
+    "kumar-largest": kumar_largest,
     "thesis-details": thesis_details,
-    "hmm-time": hmm_time,
     "against-kaldi": against_kaldi,
 }

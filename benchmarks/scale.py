@@ -4,8 +4,6 @@ import compileall
 import functools
 import os
 import pickle
-import shutil
-import subprocess
 import sys
 import sysconfig
 import tempfile
@@ -24,7 +22,6 @@ from ulimi.runtime.cache import digest
 from ulimi.stats.mixture import Mixture
 
 TRAIN = CORPUS / "cv21-train.tsv"
-RELEASE = "50c88c0"
 FAST = ["--effort", "fast"]
 RAW = ["--set", "telephone=false", "--set", "backend=false", "--set", "folds=0"]
 
@@ -130,20 +127,14 @@ def _tiled(hours):
 
 
 def hours(sizes=(6, 60)):
-    yield "Hours of audio", "Hours of speech", "Minutes, peak MB", f"Commit {RELEASE}", "Times faster"
-    with tempfile.TemporaryDirectory() as folder:
-        folder = Path(folder)
-        subprocess.run(["git", "-C", ROOT, "archive", RELEASE, "src", "-o", folder / "release.tar"], check=True)
-        shutil.unpack_archive(folder / "release.tar", folder, filter="data")
-        for size in sizes:
-            runs, options = [], ["--recipe", "gmm", "--set", "components=512", *RAW]
-            for number, source in enumerate([ROOT / "src", folder / "src"]):
-                with empty_cache() as env:
-                    command = [*ULIMI, "train", _tiled(size), *options, "-o", folder / f"{size}-{number}.ulimi"]
-                    runs.append(measure(*command, env=env | {"PYTHONPATH": str(source)}))
-            speech = sum(each.seconds for each in ulimi.load(folder / f"{size}-0.ulimi").summary.languages.values())
-            cells = (f"{run.seconds / 60:.1f}, {run.megabytes:.0f}" for run in runs)
-            yield size, f"{speech / 3600:.1f}", *cells, f"{runs[1].seconds / runs[0].seconds:.2f}"
+    yield "Hours of audio", "Hours of speech", "Minutes, peak MB"
+    options = ["--recipe", "gmm", "--set", "components=512", *RAW]
+    for size in sizes:
+        with tempfile.TemporaryDirectory() as folder, empty_cache() as env:
+            path = Path(folder) / "model.ulimi"
+            run = measure(*ULIMI, "train", _tiled(size), *options, "-o", path, env=env)
+            speech = sum(each.seconds for each in ulimi.load(path).summary.languages.values())
+        yield size, f"{speech / 3600:.1f}", f"{run.seconds / 60:.1f}, {run.megabytes:.0f}"
 
 
 def cluster():
