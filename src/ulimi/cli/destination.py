@@ -85,7 +85,9 @@ class Destination:
         return self.path.open("a", buffering=1, encoding="utf-8", newline="\n")
 
 
-def run_settings(model: "Model", options: RecognitionKeywords, track: Track, listen: Listen = None) -> dict[str, Any]:
+def run_settings(
+    model: "Model", options: RecognitionKeywords, track: Track, listen: Listen = None, channel: int | None = None
+) -> dict[str, Any]:
     """Collect all that decides a batch's results, so that two spellings of one option compare equal."""
     recognizer = model.recognizer(**options)
     shares = [round(math.exp(log_prior), 9) for log_prior in recognizer.candidates.log_priors]
@@ -97,6 +99,8 @@ def run_settings(model: "Model", options: RecognitionKeywords, track: Track, lis
         "--closed-set": recognizer.candidates.closed,
         "--min-probability": recognizer.min_probability,
         "--track": track,
+        "--channel": channel,
         "--listen": listen,
+        "--shortest-turn": recognizer.shortest_turn,
         "--codes": options.get("codes"),
     }

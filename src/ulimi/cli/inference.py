@@ -50,7 +50,9 @@ def identify(
     closed_set: options.ClosedSet = False,
     min_probability: options.MinProbability = RecognitionOptions.min_probability,
     effort: options.Effort = None,
+    shortest_turn: options.ShortestTurn = RecognitionOptions.shortest_turn,
     track: options.Track = _DEFAULT_TRACK,
+    channel: options.Channel = None,
     listen: options.Listen = None,
     codes: options.Codes = None,
     top: Annotated[int, Option(min=1, metavar="N", help="Languages to show in a table or CSV. JSON has all.")] = 1,
@@ -77,15 +79,22 @@ def identify(
         raise UsageError("--rate, --encoding and --follow go with --live. Add it")
     if live and listen is not None:
         raise UsageError("--listen is for a whole file. With --live, give --max-speech")
+    if live and channel is not None:
+        raise UsageError("--channel is for a whole file. With --live, each talker gets a verdict")
     if scheduler and "-" in audio:
         raise UsageError("--scheduler needs files that its workers can read. Save standard input to a file first")
     destination, chosen_track = Destination(output, form, top, resume), options.parse_track(track)
     seconds = options.parse_listen(listen)
     loaded = ulimi.load(model, **given(device=device, effort=effort))
     asked = RecognitionKeywords(
-        languages=languages, prior=prior, closed_set=closed_set, min_probability=min_probability, codes=codes
+        languages=languages,
+        prior=prior,
+        closed_set=closed_set,
+        min_probability=min_probability,
+        codes=codes,
+        shortest_turn=shortest_turn,
     )
-    settings = run_settings(loaded, asked, chosen_track, seconds)  # a wrong option fails here, before any download
+    settings = run_settings(loaded, asked, chosen_track, seconds, channel)  # a wrong option fails here
     rule = StoppingRule(target=target, max_speech=max_speech, deadline=deadline, max_silence=max_silence)
     if not scheduler:  # a cluster's workers fetch their own encoders
         loaded.download()
@@ -99,7 +108,14 @@ def identify(
             return pipe_verdicts(new_stream, audio[0], rate, encoding, chosen_track)
         sources = map(_source, audio)
         return loaded.identify_all(
-            sources, track=chosen_track, listen=seconds, skip=finished, jobs=jobs, scheduler=scheduler, **asked
+            sources,
+            track=chosen_track,
+            channel=channel,
+            listen=seconds,
+            skip=finished,
+            jobs=jobs,
+            scheduler=scheduler,
+            **asked,
         )
 
     with one_blas_thread():
@@ -115,7 +131,9 @@ def segment(
     closed_set: options.ClosedSet = False,
     min_probability: options.MinProbability = RecognitionOptions.min_probability,
     effort: options.Effort = None,
+    shortest_turn: options.ShortestTurn = RecognitionOptions.shortest_turn,
     track: options.Track = _DEFAULT_TRACK,
+    channel: options.Channel = None,
     form: Annotated[Literal["table", "json", "rttm", "audacity"], Option("--format", case_sensitive=False)] = "table",
     codes: options.Codes = None,
     split: Annotated[
@@ -128,14 +146,19 @@ def segment(
     """Say which language is spoken when."""
     loaded, chosen_track = ulimi.load(model, **given(device=device, effort=effort)), options.parse_track(track)
     asked = RecognitionKeywords(
-        languages=languages, prior=prior, closed_set=closed_set, min_probability=min_probability, codes=codes
+        languages=languages,
+        prior=prior,
+        closed_set=closed_set,
+        min_probability=min_probability,
+        codes=codes,
+        shortest_turn=shortest_turn,
     )
     if split:
         segments = ulimi.split_languages(
-            _source(audio), split, model=loaded, track=chosen_track, force=force, jobs=jobs, **asked
+            _source(audio), split, model=loaded, track=chosen_track, channel=channel, force=force, jobs=jobs, **asked
         )
     else:
-        segments = loaded.segment(_source(audio), track=chosen_track, jobs=jobs, **asked)
+        segments = loaded.segment(_source(audio), track=chosen_track, channel=channel, jobs=jobs, **asked)
     if not segments:
         print_notes([f"{audio} holds no speech"])
     elif form == "table":

@@ -30,7 +30,10 @@ Prior = Annotated[
     list[str] | None, Option(metavar="en=0.6", help="A language's share of the calls; the others divide the rest.")
 ]
 ClosedSet = Annotated[bool, Option("--closed-set", help="The speech is sure to be a candidate: never say unknown.")]
-LabelMap = Annotated[Path | None, Option(metavar="FILE", help="A table with from and to columns, to rename labels.")]
+LabelMap = Annotated[
+    Path | None,
+    Option(metavar="MAP", help="Renames labels: a table with from and to columns, or pairs such as old=new."),
+]
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, max=4096, metavar="N", help="Cores to use.  [default: all]")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
@@ -63,6 +66,10 @@ Codes = Annotated[
 Track = Annotated[
     str, Option(metavar="default|all|N", help="The audio track of a file that has several, counted from 0.")
 ]
+Channel = Annotated[
+    int | None, Option(min=0, metavar="N", help="Hear only this channel, counted from 0.  [default: each talker's]")
+]
+ShortestTurn = Annotated[float, Option(metavar="SECONDS", help="The briefest change of language to look for.")]
 Listen = Annotated[
     str | None,
     Option(metavar="SECONDS|all", help="How much of a long file's speech to sample.  [default: until it is sure]"),

@@ -17,7 +17,8 @@ from ulimi.dataset.evidence import load_evidence
 from ulimi.dataset.sampling import opening_examples
 from ulimi.inference.embedding import Embedder
 from ulimi.inference.ensemble import Evidence, pooled
-from ulimi.inference.recognizer import Recognizer, ScoreAccumulator
+from ulimi.inference.recognizer import Recognizer
+from ulimi.inference.turns import overall, sampled_turns
 from ulimi.model.model import Model, load
 from ulimi.runtime.executor import open_executor
 from ulimi.runtime.progress import track
@@ -81,13 +82,11 @@ def _score(recognizer: Recognizer, embedder: Embedder, most_parts: int | None, i
     parts = opening_examples(index, None, recognizer.ensemble.recipe.split_seconds)
     if most_parts and len(parts) > most_parts:
         parts = [parts[round(number)] for number in np.linspace(0, len(parts) - 1, most_parts)]
-    accumulator, total = ScoreAccumulator(recognizer), list[Evidence]()
+    samples: list[Evidence] = []
     for start in range(0, len(parts), _PARTS_AT_ONCE):
-        for evidence in load_evidence(recognizer.ensemble, parts[start : start + _PARTS_AT_ONCE], [embedder.stage]):
-            accumulator.add(evidence)
-            total = pooled([*total, evidence])
-    posterior, _ = accumulator.posterior()
-    return Speech(index.seconds, embedder.vector(total), posterior.probabilities.astype(np.float32))
+        samples += load_evidence(recognizer.ensemble, parts[start : start + _PARTS_AT_ONCE], [embedder.stage])
+    posterior = overall(sampled_turns(recognizer, samples))
+    return Speech(index.seconds, embedder.vector(pooled(samples)), posterior.probabilities.astype(np.float32))
 
 
 def _analyse_talkers(recognizer: Recognizer, embedder: Embedder, most_parts: int | None, clip: Clip) -> list[_Outcome]:

@@ -37,6 +37,7 @@ def split_languages(
     *,
     model: ModelSource = None,
     track: Track = "default",
+    channel: int | None = None,
     force: bool = False,
     jobs: int | None = None,
     **options: Unpack[RecognitionKeywords],
@@ -52,7 +53,7 @@ def split_languages(
     has_path = name not in (None, "-")
     stem, source = (file_name(Path(name).stem), str(Path(name).absolute())) if name and has_path else ("audio", None)
     with open_tracks(audio, rate, track) as tracks:
-        segments = segment_tracks(recognizer, tracks, jobs)
+        segments = segment_tracks(recognizer, tracks, jobs, channel)
         cuts = {_cut_name(stem, number, segment): segment for number, segment in enumerate(segments, 1)}
         with output_folder(folder, force=force) as scratch:
             for opened in tracks:

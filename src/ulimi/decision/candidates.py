@@ -106,6 +106,10 @@ class Candidates:
             raise UsageError("priors must be above 0, and add up to less than 1 unless every candidate has one")
         return cls(np.array(indices), np.log([shares.get(index) or left / unnamed for index in indices]), closed)
 
+    def prior(self) -> Posterior:
+        """What is believed of speech that says nothing about its language."""
+        return Posterior(log_softmax(self.log_priors), SURELY_KNOWN if self.closed else 0.0)
+
     def posterior(self, logs: Floats, known_log_odds: float) -> Posterior:
         """Narrow the log probabilities of all the model's languages, and the log odds that the speech is in one.
 

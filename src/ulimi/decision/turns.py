@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ulimi.common.arrays import Floats, log_softmax, log_sum_exp
+from ulimi.common.arrays import Floats, Ints, log_softmax, log_sum_exp
 from ulimi.decision.candidates import Candidates, Posterior
 
 LARGEST_GAP_NATS = 12.0
@@ -54,3 +54,48 @@ def after_turn(
     changed = np.log(change_probability) + _state_log_priors(candidates)
     logs = np.logaddexp(stayed, changed) + log_likelihoods([turn], candidates)[0]
     return Posterior(log_softmax(logs[:-1]), turn.known_log_odds) if candidates.closed else _posterior_of(logs)
+
+
+def best_states(logs: Floats, change_costs: float | Floats, state_cost: float = 0.0) -> Ints:
+    """The likeliest state of each stretch, from `log_likelihoods` of shape (stretches, states).
+
+    A path pays `change_costs` at each change: one figure in nats, or one for each gap between stretches. It also pays
+    `state_cost` for each state that it uses, so a language that comes back is cheaper than a new one. States are
+    dropped one by one, for as long as the least useful is not worth that.
+    """
+    costs = np.broadcast_to(change_costs, len(logs) - 1)
+    states = np.union1d(_viterbi(logs, costs)[0], [logs.sum(axis=0).argmax()])
+    while True:
+        path, score = _viterbi(logs[:, states], costs)
+        if len(states) == 1 or not state_cost:
+            return states[path]
+        losses = [score - _viterbi(logs[:, np.delete(states, number)], costs)[1] for number in range(len(states))]
+        if min(losses) >= state_cost:
+            return states[path]
+        states = np.delete(states, np.argmin(losses))
+
+
+def _viterbi(logs: Floats, change_costs: Floats) -> tuple[Ints, float]:
+    """The best path and its score. A change costs the same between any two states, so there is no matrix."""
+    best, origins = logs[0], np.zeros((len(logs) - 1, logs.shape[1]), int)
+    for gap, cost in enumerate(change_costs):
+        leader = best.argmax()
+        origins[gap] = np.where(best >= best[leader] - cost, np.arange(len(best)), leader)
+        best = np.maximum(best, best[leader] - cost) + logs[gap + 1]
+    path = [best.argmax()]
+    for row in origins[::-1]:
+        path.append(row[path[-1]])
+    return np.array(path[::-1]), float(best.max())
+
+
+def averaged(posteriors: Sequence[Posterior], seconds: Sequence[float]) -> Posterior:
+    """The posterior of stretches that are in one language, in which each counts by its length."""
+    logs = np.average([each.logs for each in posteriors], axis=0, weights=seconds)
+    known_log_odds = np.average([each.known_log_odds for each in posteriors], weights=seconds)
+    return Posterior(log_softmax(logs), float(known_log_odds))
+
+
+def mixture(posteriors: Sequence[Posterior], seconds: Sequence[float]) -> Posterior:
+    """The posterior of a moment chosen at random from stretches that may be in different languages."""
+    log_shares = np.log(np.array(seconds) / sum(seconds))[:, None]
+    return _posterior_of(np.logaddexp.reduce(np.array([state_logs(each) for each in posteriors]) + log_shares))

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,14 +11,16 @@ from ulimi.common.languages import match
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.hashes import Seen
 from ulimi.corpus.index import ClipIndex
-from ulimi.dataset.evidence import load_evidence
+from ulimi.dataset.evidence import with_cached_features
+from ulimi.dataset.examples import render_all
 from ulimi.dataset.sampling import opening_examples
 from ulimi.decision.candidates import Posterior
-from ulimi.inference.recognizer import Recognizer, ScoreAccumulator
+from ulimi.inference.recognizer import Recognizer
+from ulimi.inference.search import turns_of
+from ulimi.inference.turns import overall
 from ulimi.runtime.executor import Executor
 from ulimi.runtime.progress import track
-
-_WINDOWS_AT_ONCE = 64
+from ulimi.vad.windows import Window
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,10 @@ class Trial:
     truth: str | None
     """The clip's language as the model writes it. None if it is no candidate, which makes an open-set trial."""
     seen: Literal["audio", "speaker"] | None
-    """What the model was trained on."""
+    """Whether the model was trained on this audio or this speaker."""
     seconds: float
     posterior: Posterior | None
-    """None where there was no speech, or the file could not be read."""
+    """The answer, or None where there was no speech, or the file could not be read."""
     error: str | None
 
     @property
@@ -50,17 +52,17 @@ class Trial:
         return self.posterior is not None and self.posterior.status(min_probability) == "ok"
 
 
+def _opening_windows(index: ClipIndex, seconds: float | None) -> Iterator[Window]:
+    """The audio of the first `seconds` of a clip's speech, or of all of it, one channel after another."""
+    examples = opening_examples(index, seconds, split_seconds=0)
+    for channel in sorted({example.window.channel for example in examples}):
+        yield from (window for _, window in render_all(each for each in examples if each.window.channel == channel))
+
+
 def _score_clip(recognizer: Recognizer, seconds: float | None, index: ClipIndex) -> tuple[Posterior | None, float]:
-    accumulator, examples = (
-        ScoreAccumulator(recognizer),
-        opening_examples(index, seconds, recognizer.ensemble.recipe.split_seconds),
-    )
-    for start in range(0, len(examples), _WINDOWS_AT_ONCE):
-        for evidence in load_evidence(
-            recognizer.ensemble, examples[start : start + _WINDOWS_AT_ONCE], recognizer.stages
-        ):
-            accumulator.add(evidence)
-    return accumulator.posterior()[0] if examples else None, sum(example.seconds for example in examples)
+    """A clip's posterior from the turns that `identify` finds, and its seconds of speech."""
+    turns = turns_of(recognizer, _opening_windows(index, seconds))
+    return overall(turns) if turns else None, sum(turn.seconds for turn in turns)
 
 
 def run_trials(
@@ -74,7 +76,9 @@ def run_trials(
     truths = {label: match(label, recognizer.labels) for label in {index.clip.language for index in indexes}}
     trials = []
     scored = executor.map(
-        functools.partial(_score_clip, recognizer, seconds), indexes, lambda each: str(each.clip.path)
+        functools.partial(_score_clip, with_cached_features(recognizer), seconds),
+        indexes,
+        lambda each: str(each.clip.path),
     )
     for index, (posterior, used) in zip(indexes, track(scored, "Scoring", len(indexes)), strict=True):
         clip, truth = index.clip, truths[index.clip.language]

@@ -19,6 +19,7 @@ Track = Literal["default", "all"] | int
 Listen = Literal["all"] | float | None
 """Seconds of each talker's speech to sample from a long recording. None hears as much as it takes to be sure."""
 MIN_LISTEN_SECONDS = 1
+SHORTEST_TURN_LIMITS = 1, 20  # seconds
 DEFAULT_MIN_PROBABILITY = 0.6
 
 
@@ -30,6 +31,8 @@ def check_listen(listen: object) -> None:
 
 @dataclass(frozen=True)
 class RecognitionOptions:
+    """The keywords that every call of a model takes."""
+
     languages: Languages = None
     """The only candidates. Other speech is unknown."""
     prior: Prior = None
@@ -42,8 +45,13 @@ class RecognitionOptions:
     """For a model that has several encoders to choose from, as the built-in one does. None is the model's own."""
     codes: Codes | None = None
     """How languages are written in results. None is the model's own labels, which are BCP 47 in the built-in one."""
+    shortest_turn: float = 2.0
+    """The briefest change of language that is looked for in a recording, in seconds. It has no effect on a call."""
 
     def __post_init__(self) -> None:
+        least, most = SHORTEST_TURN_LIMITS
+        if not least <= self.shortest_turn <= most:
+            raise UsageError(f"shortest_turn is {self.shortest_turn}. Give a number of seconds from {least} to {most}")
         if self.min_probability is not None and not 0 <= self.min_probability <= 1:
             raise UsageError(f"min_probability is {self.min_probability}. Give a number from 0 to 1")
         check_effort(self.effort)
@@ -59,3 +67,4 @@ class RecognitionKeywords(TypedDict, total=False):
     min_probability: float | None
     effort: Effort | None
     codes: Codes | None
+    shortest_turn: float

@@ -12,18 +12,22 @@ class Result:
     """The language of a recording, or of one side of it."""
 
     path: str | None = None
+    """The recording's path or name. None for samples and live calls."""
     channel: int | None = None
-    """From 0. None for mono audio, and for stereo that holds one signal."""
+    """The channel, from 0. None for mono audio, and for stereo that holds one signal."""
     track: int | None = None
-    """From 0. None unless the file has several audio tracks."""
+    """The audio track, from 0. None unless the file has several tracks."""
     status: Status
+    """ok: a language is named. uncertain: no candidate reaches min_probability. unknown: the speech is probably in
+    none of them. no_speech: nobody speaks. error: see message."""
     language: str | None = None
-    """None unless the status is ok, like `name` and `probability`."""
+    """The language's BCP 47 code, or the model's own label. None unless the status is ok."""
     name: str | None = None
+    """The language's name in English. None unless the status is ok."""
     probability: float | None = None
     """The entry of `probabilities` for the language that is named."""
     speech_seconds: float = 0.0
-    """Of the speech that was heard."""
+    """How much speech the answer rests on."""
     total_speech_seconds: float | None = None
     """An estimate of all the speech, where only samples of it were heard."""
     probabilities: dict[str, float] = field(default_factory=dict)
@@ -31,21 +35,19 @@ class Result:
     unknown_probability: float | None = None
     """The chance that the speech is in none of the candidates. None when there is no speech."""
     mixed: dict[str, float] = field(default_factory=dict)
-    """Each language's share of the speech, when there is more than one."""
+    """Each language's share of the speech, when there is more than one. Turns with no name count as unknown or
+    uncertain."""
     message: str | None = None
+    """The cause of an error, or a remark on the answer."""
     channels: tuple["Result", ...] = ()
     """Every side's result, where `identify` had to choose one of several."""
 
-    @property
-    def overall_probabilities(self) -> dict[str, float]:
-        return self.probabilities
-
     def with_notes(self, *notes: str) -> Self:
-        """With these remarks after its message."""
+        """The same result, with these remarks after its message."""
         return replace(self, message="; ".join(filter(None, [self.message, *notes])) or None)
 
     def to_dict(self) -> dict[str, Any]:
-        """As the command line and the server write it."""
+        """The fields as the command line and the server write them."""
         values = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "channels"}
         return {key: value for key, value in values.items() if key not in _ONLY_WHEN_SET or value not in (None, {})}
 
@@ -55,6 +57,7 @@ class Verdict(Result):
     """A live call's result so far."""
 
     final: bool = False
+    """Whether the verdict is settled. Route a call only on a final one."""
     changed: bool = False
     """Whether it replaces an earlier final verdict."""
     call_seconds: float = 0.0
@@ -66,16 +69,19 @@ class Segment:
     """A stretch of one channel in one language."""
 
     start: float
+    """When it starts, in seconds as a player shows them."""
     end: float
-    """Seconds, as a player shows them."""
+    """When it ends, in seconds."""
     language: str | None
-    """None unless the status is ok."""
+    """The language's code or label. None unless the status is ok."""
     probability: float
     """The probability of the likeliest candidate, whether it is named or not."""
     channel: int | None
+    """The channel, from 0. None unless channels hold different talkers."""
     status: Status = "ok"
-    """Or uncertain, or unknown."""
+    """It is ok, uncertain or unknown, as in a result."""
     track: int | None = None
+    """The audio track, from 0. None unless the file has several."""
 
     @property
     def label(self) -> str:
@@ -83,7 +89,7 @@ class Segment:
         return self.language or self.status
 
     def rttm(self, recording: str) -> str:
-        """NIST's RTTM, whose channels count from 1. Each of several tracks is a recording of its own."""
+        """A line of NIST's RTTM, whose channels count from 1. Each of several tracks is a recording of its own."""
         recording += "" if self.track is None else f"-track{self.track}"
         file, label = ("_".join(text.split()) for text in (recording, self.label))
         times = f"{self.start:.2f} {self.end - self.start:.2f}"

@@ -12,20 +12,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ulimi.audio.channels import distinct_channels, sampled_channels
+from ulimi.audio.channels import distinct_channels_in
 from ulimi.audio.decode import Audio, open_audio
-from ulimi.audio.excerpts import Excerpts, SeekError
+from ulimi.audio.excerpts import Excerpts
 from ulimi.audio.resample import WIDE_RATE, Resampler
 from ulimi.common.arrays import Floats
+from ulimi.inference.talkers import Talkers
 from ulimi.vad.detector import Method
 from ulimi.vad.network import STEP
 from ulimi.vad.parts import equal_parts
 from ulimi.vad.windows import Window, windows_of
 
 SAMPLE_SECONDS = 5.0
-"""Of audio in an excerpt, and so the most speech in a sample."""
-MIN_SAMPLE_SECONDS = 1.0
-"""Of speech. Less says little about the language."""
+"""The length of an excerpt of audio, and so the most speech in a sample."""
+_LEAST_EXCERPT_SECONDS = 0.5  # of audio, at the end of a recording
 _DOUBTFUL_SECONDS = 3.0  # of speech in an excerpt; hold music never passed for as much
 _OPENING_EXCERPTS = 24  # which show the talkers, and how much each speaks
 _MIN_SPOKEN_EXCERPTS = 6  # among those, for a talker to be sampled by seeking
@@ -35,7 +35,7 @@ _SEED = 0  # fixed, so that a recording always gives the same samples
 class Sample(NamedTuple):
     window: Window
     total_seconds: float
-    """Of the talker's speech in the whole recording, as far as this sample and those before it tell."""
+    """The length of the talker's speech in the whole recording, as far as this sample and those before it tell."""
 
 
 def spread(numbers: range, rng: random.Random) -> Iterator[int]:
@@ -56,18 +56,20 @@ def spread(numbers: range, rng: random.Random) -> Iterator[int]:
 
 
 class SeekingSampler:
-    """Raises `SeekError` unless every talker seems to have over `min_seconds` of speech."""
+    """Takes samples of each talker by seeking. `only` is the one channel to hear, if the user gave one."""
 
-    def __init__(self, audio: Audio, excerpts: Excerpts, method: Method, min_seconds: float) -> None:
+    def __init__(self, audio: Audio, excerpts: Excerpts, method: Method, only: int | None) -> None:
         self._audio, self._excerpts, self._method = audio, excerpts, method
         self._count = math.ceil(excerpts.seconds / SAMPLE_SECONDS)
         opening = {number: self._read(number) for number in itertools.islice(self._order(), _OPENING_EXCERPTS)}
-        self.channels = sampled_channels(opening.values(), WIDE_RATE, audio.layout) or distinct_channels(audio)
+        self._talkers = Talkers.choose(audio, distinct_channels_in(audio, opening.values(), WIDE_RATE), only)
+        self.channels = self._talkers.channels
         self._opening = [self._speech(number, samples) for number, samples in opening.items()]
-        for channel in self.channels:
-            samples = list(self._samples(channel, self._opening))
-            if len(samples) < _MIN_SPOKEN_EXCERPTS or samples[-1].total_seconds <= min_seconds:
-                raise SeekError
+
+    def has_more_speech_than(self, seconds: float) -> bool:
+        """Whether every talker seems to have that much, from the opening excerpts."""
+        openings = (list(self._samples(channel, self._opening)) for channel in self.channels)
+        return all(len(each) >= _MIN_SPOKEN_EXCERPTS and each[-1].total_seconds > seconds for each in openings)
 
     def samples(self, channel: int) -> Iterator[Sample]:
         numbers = itertools.islice(self._order(), len(self._opening), None)
@@ -89,7 +91,7 @@ class SeekingSampler:
         the detector is given the excerpt before as well.
         """
         windows = self._detect(samples)
-        if number == 0 or not MIN_SAMPLE_SECONDS <= sum(each.seconds for each in windows.values()) < _DOUBTFUL_SECONDS:
+        if number == 0 or not 0 < sum(each.seconds for each in windows.values()) < _DOUBTFUL_SECONDS:
             return windows
         before = self._read(number - 1)
         return {
@@ -98,19 +100,18 @@ class SeekingSampler:
         }
 
     def _detect(self, samples: Floats) -> dict[int, Window]:
-        """The audio is too short to hold more than one window on a channel."""
-        if samples.shape[1] < MIN_SAMPLE_SECONDS * WIDE_RATE:
+        """An excerpt's window on each channel that has speech. It is too short to hold two."""
+        if samples.shape[1] < _LEAST_EXCERPT_SECONDS * WIDE_RATE:
             return {}
         with open_audio(samples, WIDE_RATE) as excerpt:
-            return dict(windows_of(excerpt, self.channels, self._method))
+            return dict(windows_of(excerpt, self._talkers.decoded, self._method))
 
     def _samples(self, channel: int, excerpts: Iterable[dict[int, Window]]) -> Iterator[Sample]:
         seconds = 0.0
         for count, windows in enumerate(excerpts, 1):
-            if window := windows.get(channel):
+            if (window := windows.get(channel)) and window.seconds:
                 seconds += window.seconds
-                if window.seconds >= MIN_SAMPLE_SECONDS:
-                    yield Sample(window, seconds * self._count / count)
+                yield Sample(window, seconds * self._count / count)
 
 
 class Reservoir:
@@ -126,7 +127,7 @@ class Reservoir:
         self._kept: list[Window] = []
         self._stride, self._offered, self._seconds = 1, 0, 0.0
         self.windows: list[Window] = []
-        """Empty once there is too much speech."""
+        """All the windows so far, or none once there is too much speech."""
 
     @property
     def is_whole(self) -> bool:
@@ -153,9 +154,9 @@ class Reservoir:
         return (Sample(self._kept[number], self._seconds) for number in spread(range(len(self._kept)), self._rng))
 
 
-def scan(audio: Audio, method: Method, whole_seconds: float, size: int) -> dict[int, Reservoir]:
-    """A `Reservoir` for each channel that holds a signal of its own."""
-    reservoirs = {channel: Reservoir(whole_seconds, size) for channel in distinct_channels(audio)}
-    for channel, window in windows_of(audio, [*reservoirs], method):
+def scan(talkers: Talkers, method: Method, whole_seconds: float, size: int) -> dict[int, Reservoir]:
+    """A `Reservoir` for each talker, from one pass over the recording."""
+    reservoirs = {channel: Reservoir(whole_seconds, size) for channel in talkers.channels}
+    for channel, window in talkers.windows(method):
         reservoirs[channel].add(window)
     return reservoirs

@@ -16,7 +16,7 @@ from ulimi.audio.decode import open_audio
 from ulimi.audio.folders import expand_folders, expand_shards
 from ulimi.audio.raw import Encoding
 from ulimi.audio.sources import Source, each_source
-from ulimi.common.arrays import Arrays, Floats, nest, unnest
+from ulimi.common.arrays import Floats, nest, unnest
 from ulimi.common.codes import written_as
 from ulimi.common.effort import DEFAULT_EFFORT, Effort, check_effort
 from ulimi.common.errors import UsageError
@@ -27,9 +27,10 @@ from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
 from ulimi.decision.candidates import Candidates
 from ulimi.evaluation.figures import Evaluation
 from ulimi.evaluation.trials import run_trials
-from ulimi.inference import files, timeline
+from ulimi.inference import timeline
 from ulimi.inference.embedding import Embedder
 from ulimi.inference.ensemble import Ensemble
+from ulimi.inference.identify import identify_channels, identify_or_report, main_side
 from ulimi.inference.options import (
     DEFAULT_MIN_PROBABILITY,
     Listen,
@@ -56,7 +57,7 @@ class Model:
     """Get one from `ulimi.train`, `ulimi.add` or `ulimi.load`. Many threads may share it.
 
     Wherever `**options` appears, it takes the fields of `RecognitionOptions`: `languages`, `prior`, `closed_set`,
-    `min_probability`, `effort` and `codes`.
+    `min_probability`, `effort`, `codes` and `shortest_turn`.
     """
 
     def __init__(
@@ -93,10 +94,6 @@ class Model:
     def device(self) -> str:
         return self.ensemble.device
 
-    @property
-    def arrays(self) -> Arrays:
-        return self.ensemble.to_arrays()
-
     @functools.cached_property
     def fingerprint(self) -> str:
         """A short name that differs between models which would give different answers."""
@@ -130,7 +127,9 @@ class Model:
         names = tuple(self.summary.languages[label].name for label in labels)
         stages, codes = self._stages(chosen.effort), tuple(written_as(label, chosen.codes) for label in labels)
         min_probability = self._min_probability(live) if chosen.min_probability is None else chosen.min_probability
-        return Recognizer(self.ensemble, candidates, labels, names, min_probability, stages, codes)
+        return Recognizer(
+            self.ensemble, candidates, labels, names, min_probability, stages, codes, chosen.shortest_turn
+        )
 
     def embedder(self, effort: Effort | None = None) -> Embedder:
         """The object under `embed`."""
@@ -164,18 +163,20 @@ class Model:
         rate: int | None = None,
         *,
         track: Track = "default",
+        channel: int | None = None,
         listen: Listen = None,
         **options: Unpack[RecognitionKeywords],
     ) -> Result:
         """The language of a path, bytes, a binary file object, a dataset's audio cell, or samples with their `rate`.
 
-        Where channels hold different talkers, this is the one with the most speech, and its `channels` has all.
+        Where channels hold different talkers, this is the one on `channel`, or else the one with the most speech,
+        whose `channels` has all.
         A long recording is sampled until the answer is sure. `listen` is the seconds of speech to sample, or "all".
         """
         check_listen(listen)
         recognizer = self._ready(**options)
         with one_blas_thread():  # as in a batch, so that the number of cores changes no digit
-            return files.main_side(files.identify_channels(recognizer, audio, rate, track=track, listen=listen))
+            return main_side(identify_channels(recognizer, audio, rate, track=track, listen=listen, channel=channel))
 
     def identify_all(
         self,
@@ -183,6 +184,7 @@ class Model:
         rate: int | None = None,
         *,
         track: Track = "default",
+        channel: int | None = None,
         listen: Listen = None,
         skip: Iterable[str] = (),
         jobs: int | None = None,
@@ -195,7 +197,7 @@ class Model:
         """
         check_listen(listen)
         recognizer = self.recognizer(**options) if scheduler else self._ready(**options)  # workers fetch their own
-        work = functools.partial(files.identify_or_report, recognizer, rate, track, listen, Path.cwd())
+        work = functools.partial(identify_or_report, recognizer, rate, track, listen, channel, Path.cwd())
         done = set(map(canonical_path, skip))
 
         def is_done(source: object) -> bool:
@@ -210,11 +212,12 @@ class Model:
         rate: int | None = None,
         *,
         track: Track = "default",
+        channel: int | None = None,
         jobs: int | None = None,
         **options: Unpack[RecognitionKeywords],
     ) -> list[Segment]:
         """Which language is spoken when, on each channel. The number of `jobs` changes only the time it takes."""
-        return timeline.segment(self._ready(**options), audio, rate, track=track, jobs=jobs)
+        return timeline.segment(self._ready(**options), audio, rate, track=track, jobs=jobs, channel=channel)
 
     def embed(
         self, audio: Source, rate: int | None = None, *, channel: int | None = None, effort: Effort | None = None
@@ -308,8 +311,9 @@ def identify(
     rate: int | None = None,
     *,
     track: Track = "default",
+    channel: int | None = None,
     listen: Listen = None,
     **options: Unpack[RecognitionKeywords],
 ) -> Result:
     """`Model.identify` with the built-in model."""
-    return _built_in().identify(audio, rate, track=track, listen=listen, **options)
+    return _built_in().identify(audio, rate, track=track, channel=channel, listen=listen, **options)

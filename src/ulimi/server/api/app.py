@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 import ulimi
 from ulimi.audio.sources import Upload
 from ulimi.common.errors import UlimiError
-from ulimi.inference.files import identify_channels, main_side
+from ulimi.inference.identify import identify_channels, main_side
 from ulimi.inference.recognizer import Recognizer
 from ulimi.inference.results import Result, Segment
 from ulimi.inference.timeline import segment

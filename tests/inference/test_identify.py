@@ -121,3 +121,11 @@ def test_the_command_takes_listen_and_a_resumed_run_must_repeat_it(model, model_
     refused = run(*identify, "-o", "found.csv", "--resume", "--listen", "all", status=2, cwd=tmp_path)
     assert "--listen was not set" in refused.stderr
     assert "--listen is 'much'" in run(*identify, "--listen", "much", status=2).stderr
+
+
+def test_utterances_under_a_second_are_scored(model):
+    brief = np.where(TIME % 5 > 4.4, SWAHILI, 0)
+    samples = np.concatenate([ENGLISH, *[brief] * 3]).astype("f4")
+    result = model.identify(samples, RATE, closed_set=True)
+    assert result.total_speech_seconds > result.speech_seconds
+    assert result.mixed.get("en") == pytest.approx(0.73, abs=0.08)

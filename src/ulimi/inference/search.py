@@ -1,0 +1,196 @@
+"""Finding a talker's turns.
+
+The speech is cut where the voice changes, and where the first stage of the cascade hears a change between short units.
+Each stretch between those cuts is then scored by the whole cascade, without its neighbours, since an encoder spreads
+the commoner language over all that it hears at once. Last, the model of turns joins the stretches of one language.
+"""
+
+import functools
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ulimi.common.arrays import Floats, Ints, Mask
+from ulimi.decision.candidates import Posterior
+from ulimi.decision.turns import best_states
+from ulimi.features.extractors import FeatureExtractor
+from ulimi.inference.cuts import Cutter
+from ulimi.inference.ensemble import Evidence
+from ulimi.inference.recognizer import Recognizer
+from ulimi.inference.talkers import Talkers
+from ulimi.inference.turns import Turn, joined, stretch_states
+from ulimi.runtime.executor import Executor
+from ulimi.vad.network import STEP_SECONDS
+from ulimi.vad.parts import equal_parts, scored_windows
+from ulimi.vad.rate import wrong_rate
+from ulimi.vad.windows import WINDOW_SECONDS, Window
+
+_BLOCK_SECONDS = 60.0  # of speech is searched at a time, so that memory does not grow with the recording
+_LONGEST_WINDOW_SECONDS = 1.5 * WINDOW_SECONDS  # as `WindowBuilder` makes them
+_SHORTEST_SHARE = 0.72  # of `shortest_turn`, for the shortest stretch, since a turn's edges are never exact
+_LONGEST_UNIT = 3  # times the shortest stretch
+_LONGEST_STRETCH_STEPS = 300
+_VOICE_NATS, _UNIT_NATS = 340.0, 180.0  # the cost of a cut between voices, and between units of one voice
+_UNIT_CHANGE_NATS, _VOICE_CHANGE_NATS = 1.0, 0.3  # the cost of a change of language at each of those
+_CANDIDATE_NATS = 2.0  # in each unit, for a candidate against the model's other languages
+_SURE_PROBABILITY = 0.9
+
+
+def turns_by_channel(
+    recognizer: Recognizer, talkers: Talkers, executor: Executor | None = None
+) -> dict[int, list[Turn]]:
+    """Each talker's turns, from a full search of all the speech. An `executor` shares out the blocks."""
+    blocks = _blocks(talkers.windows(recognizer.ensemble.recipe.speech))
+    found: dict[int, list[Turn]] = {channel: [] for channel in talkers.channels}
+    work = functools.partial(_search_block, recognizer)
+    for channel, turns in executor.map(work, blocks) if executor else map(work, blocks):
+        found[channel] += turns
+    return {channel: joined(recognizer, turns) for channel, turns in found.items()}
+
+
+def turns_of(recognizer: Recognizer, windows: Iterable[Window]) -> list[Turn]:
+    """One talker's turns. A short clip that shows no sign of a second language is scored once, and not searched."""
+    blocks = (block for _, block in _blocks((0, window) for window in windows))
+    found: list[Turn] = []
+    for block in blocks:
+        found += _Search(recognizer, block).turns(screen=not found and len(block) == 1)
+    return joined(recognizer, found)
+
+
+def _blocks(windows: Iterable[tuple[int, Window]]) -> Iterator[tuple[int, list[Window]]]:
+    """Each channel's windows in runs of about `_BLOCK_SECONDS`."""
+    held = defaultdict[int, list[Window]](list)
+    for channel, window in windows:
+        held[channel].append(window)
+        if sum(each.seconds for each in held[channel]) >= _BLOCK_SECONDS:
+            yield channel, held.pop(channel)
+    yield from held.items()
+
+
+def _search_block(recognizer: Recognizer, block: tuple[int, list[Window]]) -> tuple[int, list[Turn]]:
+    channel, windows = block
+    return channel, _Search(recognizer, windows).turns(screen=False)
+
+
+class _Search:
+    """The search of one block. Positions are numbers of the block's own steps, from which long pauses are left out."""
+
+    def __init__(self, recognizer: Recognizer, windows: Sequence[Window]) -> None:
+        self._recognizer, self._speech = recognizer, functools.reduce(Window.then, windows)
+        self._whole = np.array([0, len(self._speech.steps)])
+        self._is_one_window = len(windows) == 1
+        self._shortest = round(_SHORTEST_SHARE * recognizer.shortest_turn / STEP_SECONDS)
+        self._features: dict[tuple[FeatureExtractor, int], Floats] = {}
+
+    def turns(self, *, screen: bool) -> list[Turn]:
+        """The block's turns. With `screen`, the search is skipped unless there is a sign of more than one."""
+        speech = self._speech
+        if fault := wrong_rate(speech):
+            return [replace(Turn.faulty(self._recognizer, fault, speech.seconds), spans=_spans(speech))]
+        edges = self._whole
+        if speech.seconds >= 2 * self._recognizer.shortest_turn and (not screen or self._may_change()):
+            edges = self._proposed_edges()
+        edges, posteriors = self._joined_stretches(edges)
+        parts = [speech.part(start, stop) for start, stop in itertools.pairwise(edges)]
+        return [Turn(posterior, part.seconds, _spans(part)) for part, posterior in zip(parts, posteriors, strict=True)]
+
+    @functools.cached_property
+    def _cutter(self) -> Cutter:
+        return Cutter(self._speech)
+
+    def _voice_edges(self, longest: int) -> Ints:
+        return self._cutter.edges(
+            0, self._whole[1], self._shortest, max(longest, _LONGEST_UNIT * self._shortest), _VOICE_NATS
+        )
+
+    def _unit_edges(self, voices: Ints) -> Ints:
+        limits = self._shortest, _LONGEST_UNIT * self._shortest, _UNIT_NATS
+        return np.unique(np.concatenate([self._cutter.edges(*voice, *limits) for voice in itertools.pairwise(voices)]))
+
+    def _may_change(self) -> bool:
+        """Whether the voice changes, or the whole is in doubt and the first stage hears two languages in its units."""
+        if len(self._voice_edges(longest=self._whole[1])) > 2:
+            return True
+        if _is_sure(self._recognizer.score(self._evidence(self._whole, self._recognizer.stages)[0])):
+            return False
+        units = self._evidence(self._unit_edges(self._whole), self._recognizer.stages[:1])
+        return bool(_changes(self._states(units)).any())
+
+    def _proposed_edges(self) -> Ints:
+        """Wherever a turn might end. A needless cut costs only time, since the stretches are joined again."""
+        voices = self._voice_edges(_LONGEST_STRETCH_STEPS)
+        units = self._unit_edges(voices)
+        # A unit is too short to be told from an unknown language, so its states are all the model's own languages.
+        evidence = self._evidence(units, self._recognizer.stages[:1])
+        logs = np.array([self._recognizer.ensemble.score(unit)[0] for unit in evidence])
+        logs[:, self._recognizer.candidates.indices] += _CANDIDATE_NATS
+        is_new_voice = np.isin(units[1:-1], voices)
+        states = best_states(logs, np.where(is_new_voice, _VOICE_CHANGE_NATS, _UNIT_CHANGE_NATS))
+        return units[np.r_[True, is_new_voice | _changes(states), True]]
+
+    def _joined_stretches(self, edges: Ints) -> tuple[Ints, list[Posterior]]:
+        """The edges that remain once neighbours in one language are joined, and the posterior between each two."""
+        recognizer = self._recognizer
+        evidence = self._evidence(edges, recognizer.stages)
+        while len(evidence) > 1 and not (is_change := _changes(self._states(evidence))).all():
+            kept = np.flatnonzero(np.r_[True, is_change, True])
+            evidence = [self._union(edges[[a, b]], evidence[a:b]) for a, b in itertools.pairwise(kept)]
+            edges = edges[kept]
+        return edges, [recognizer.score(each) for each in evidence]
+
+    def _union(self, edges: Ints, stretches: Sequence[list[Evidence]]) -> list[Evidence]:
+        """The evidence of neighbouring stretches. Where their sum is in doubt they are encoded again, as one."""
+        summed = list(itertools.chain(*stretches))
+        is_whole_clip = self._is_one_window and np.array_equal(edges, self._whole)  # which gets the same scores always
+        if len(stretches) == 1 or (_is_sure(self._recognizer.score(summed)) and not is_whole_clip):
+            return summed
+        return self._evidence(edges, self._recognizer.stages)[0]
+
+    def _states(self, evidence: Sequence[list[Evidence]]) -> Ints:
+        seconds = [sum(part.seconds for part in stretch) for stretch in evidence]
+        return stretch_states(self._recognizer, [self._recognizer.score(stretch) for stretch in evidence], seconds)
+
+    def _evidence(self, edges: Ints, stages: Sequence[int]) -> list[list[Evidence]]:
+        """For the stretch between each two edges, the evidence of each part in which it is encoded."""
+        ensemble = self._recognizer.ensemble
+        stretches = (self._speech.part(start, stop) for start, stop in itertools.pairwise(edges))
+        return [
+            [
+                ensemble.extract(part, stages, self._remembered)
+                for part in _parts(stretch, ensemble.recipe.split_seconds)
+            ]
+            for stretch in stretches
+        ]
+
+    def _remembered(self, extractor: FeatureExtractor, window: Window, device: str) -> Floats:
+        """A part's features, computed only once in a search."""
+        if (key := (extractor, hash(window.samples.tobytes()))) not in self._features:
+            self._features[key] = self._recognizer.ensemble.features(extractor, window, device)
+        return self._features[key]
+
+
+def _parts(stretch: Window, split_seconds: float) -> list[Window]:
+    """A stretch in parts as long as those that a model is trained and tested on."""
+    count = math.ceil(stretch.seconds / WINDOW_SECONDS) if stretch.seconds > _LONGEST_WINDOW_SECONDS else 1
+    windows = [stretch.excerpt(*part) if part else stretch for part in equal_parts(stretch.seconds, count)]
+    return [part for window in windows for part in scored_windows(window, split_seconds)]
+
+
+def _is_sure(posterior: Posterior) -> bool:
+    return max(posterior.confidence, posterior.unknown_probability) >= _SURE_PROBABILITY
+
+
+def _changes(states: Ints) -> Mask:
+    """For each gap between stretches, whether the state changes there."""
+    return np.diff(states) != 0
+
+
+def _spans(speech: Window) -> Floats:
+    """The start and end in seconds of each run of speech with its margins, as (runs, 2)."""
+    runs = np.split(np.arange(len(speech.steps)), np.flatnonzero(np.diff(speech.steps) > 1) + 1)
+    ends = [(speech.steps[run[0]], speech.steps[run[-1]] + 1) for run in runs if speech.speech[run].any()]
+    return np.array(ends) * STEP_SECONDS

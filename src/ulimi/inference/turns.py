@@ -1,0 +1,141 @@
+"""A talker's turns, and the one result that sums them up. `identify`, `segment` and `evaluate` all read these."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ulimi.common.arrays import Floats, Ints
+from ulimi.decision.candidates import Posterior
+from ulimi.decision.turns import after_turn, averaged, best_states, log_likelihoods, mixture
+from ulimi.inference.ensemble import Evidence
+from ulimi.inference.recognizer import Recognizer
+from ulimi.inference.results import Result
+
+_CHANGE_NATS, _LANGUAGE_NATS = 1.0, 0.0
+_UNKNOWN_NATS, _UNKNOWN_HALF_SECONDS = 2.0, 2.0
+_OWN_LANGUAGE_PROBABILITY = 0.5  # that a turn is not in the language of the other turns in its state
+_SAMPLE_CHANGE_NATS, _SAMPLE_LANGUAGE_NATS = 1.0, 12.0  # together more than one sample can give, however sure it is
+_LEAST_SHARE = 0.05  # of the speech, for a language to be listed in `mixed`
+_LEAST_SAMPLED_SHARE = 0.08  # a model is wrong on some short samples, and often in the same way
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Some of one talker's speech that is in one language."""
+
+    posterior: Posterior
+    seconds: float
+    """The length of the speech, without its pauses."""
+    spans: Floats = field(default_factory=lambda: np.zeros((0, 2)))
+    """(spans, 2): when each run of it starts and ends, in seconds. Samples of a recording have none."""
+    fault: str | None = None
+    """Why no language may be named, such as a wrong sample rate."""
+
+    @classmethod
+    def faulty(cls, recognizer: Recognizer, fault: str, seconds: float) -> "Turn":
+        """A turn whose speech says nothing of its language, and so has the prior's probabilities."""
+        return cls(recognizer.candidates.prior(), seconds, fault=fault)
+
+    def result(self, recognizer: Recognizer) -> Result:
+        """What this turn alone is named."""
+        result = recognizer.decide(self.posterior, self.seconds)
+        if self.fault:
+            return replace(result, status="uncertain", language=None, name=None, probability=None, message=self.fault)
+        return result
+
+
+def _evidence(recognizer: Recognizer, posteriors: Sequence[Posterior], seconds: Sequence[float]) -> Floats:
+    """`log_likelihoods`, with less for `unknown` in a short stretch, which is often too short to fit any language."""
+    logs = log_likelihoods(posteriors, recognizer.candidates)
+    logs[:, -1] -= _UNKNOWN_NATS * _UNKNOWN_HALF_SECONDS / (np.array(seconds) + _UNKNOWN_HALF_SECONDS)
+    return logs
+
+
+def stretch_states(recognizer: Recognizer, posteriors: Sequence[Posterior], seconds: Sequence[float]) -> Ints:
+    """The state of each of some stretches of speech that follow one another."""
+    logs = _evidence(recognizer, posteriors, seconds)
+    # Among many languages, some relative often fits a stretch by chance.
+    return best_states(logs, _CHANGE_NATS, _LANGUAGE_NATS + np.log(logs.shape[1]))
+
+
+def _united(turns: Sequence[Turn]) -> Turn:
+    if len(turns) == 1:
+        return turns[0]
+    seconds = [turn.seconds for turn in turns]
+    posterior = averaged([turn.posterior for turn in turns], seconds)
+    return Turn(posterior, sum(seconds), np.vstack([turn.spans for turn in turns]), turns[0].fault)
+
+
+def joined(recognizer: Recognizer, turns: Sequence[Turn]) -> list[Turn]:
+    """A talker's turns, from those that were found in each block of the speech.
+
+    Neighbours in one state become one turn. Each turn is then judged with the others in its state as a prior, so that
+    a brief turn in a language that was heard clearly elsewhere is named.
+    """
+    if len(turns) <= 1:
+        return list(turns)
+    states = stretch_states(recognizer, [turn.posterior for turn in turns], [turn.seconds for turn in turns])
+    kinds = [(state, turn.fault) for state, turn in zip(states.tolist(), turns, strict=True)]
+    runs = [
+        (kind, _united([turn for _, turn in run]))
+        for kind, run in itertools.groupby(zip(kinds, turns, strict=True), lambda pair: pair[0])
+    ]
+    counts = Counter(kind for kind, _ in runs)
+    priors = {
+        kind: _united([turn for own, turn in runs if own == kind]).posterior for kind in counts if counts[kind] > 1
+    }
+    return [
+        replace(
+            turn,
+            posterior=after_turn(priors.get(kind), turn.posterior, recognizer.candidates, _OWN_LANGUAGE_PROBABILITY),
+        )
+        for kind, turn in runs
+    ]
+
+
+def sampled_turns(
+    recognizer: Recognizer, samples: Sequence[Evidence], posteriors: Sequence[Posterior] = ()
+) -> list[Turn]:
+    """One turn for each language among samples that lie far apart, scored on all of that language's samples.
+
+    A caller who has each sample's posterior already may pass them.
+    """
+    seconds = np.array([sample.seconds for sample in samples])
+    logs = _evidence(recognizer, posteriors or [recognizer.score([sample]) for sample in samples], seconds.tolist())
+    totals = np.bincount(best_states(logs, _SAMPLE_CHANGE_NATS, _SAMPLE_LANGUAGE_NATS), seconds)
+    found = np.flatnonzero(totals >= min(_LEAST_SAMPLED_SHARE * totals.sum(), totals.max()))
+    # A sample's neighbours lie far from it, so once the languages are known it takes whichever fits it best.
+    states = (logs[:, found] + np.log(totals[found])).argmax(axis=1)
+    groups = [list(itertools.compress(samples, states == state)) for state in np.unique(states)]
+    return [Turn(recognizer.score(group), sum(sample.seconds for sample in group)) for group in groups]
+
+
+def overall(turns: Sequence[Turn]) -> Posterior:
+    """The posterior of all of a talker's speech, which is a mean over time.
+
+    The evidence is not added up, since that of two languages adds up to a third, or to false certainty in one.
+    """
+    if len(turns) == 1:
+        return turns[0].posterior
+    return mixture([turn.posterior for turn in turns], [turn.seconds for turn in turns])
+
+
+def summary(recognizer: Recognizer, turns: Sequence[Turn]) -> Result:
+    """The result for all of a talker's turns. `mixed` adds up the labels that `segment` gives them."""
+    if not turns:
+        return Result(status="no_speech")
+    total, longest = sum(turn.seconds for turn in turns), max(turns, key=lambda turn: turn.seconds)
+    result = Turn(overall(turns), total, fault=longest.fault).result(recognizer)
+    seconds: dict[str, float] = {}
+    for turn in turns:
+        own = turn.result(recognizer)
+        seconds[own.language or own.status] = seconds.get(own.language or own.status, 0) + turn.seconds
+    largest_first = sorted(seconds.items(), key=lambda pair: -pair[1])
+    mixed = {label: round(own / total, 3) for label, own in largest_first if own >= _LEAST_SHARE * total}
+    if len(mixed) <= 1:
+        return result
+    shares = ", ".join(f"{label} {share:.0%}" for label, share in mixed.items())
+    return replace(result, mixed=mixed).with_notes(f"more than one language: {shares}. `segment` says when")
