@@ -46,14 +46,6 @@ def distinct_channels_in(audio: Audio, excerpts: Iterable[Floats], rate: int) ->
     return _choose(audio, levels) if _is_conclusive(levels, audio.layout) else distinct_channels(audio)
 
 
-def sampled_channels(excerpts: Iterable[Floats], rate: int, layout: Layout) -> list[int] | None:
-    """Return the `distinct_channels` of excerpts (channels, samples), or None if they cannot tell."""
-    if layout.channels == 1:
-        return [0]
-    levels = _levels(excerpts, rate)
-    return _distinct(levels, _candidates(levels, layout)) if _is_conclusive(levels, layout) else None
-
-
 def _is_conclusive(levels: Floats, layout: Layout) -> bool:
     if levels.shape[1] <= _EDGE_FRAMES:
         return False

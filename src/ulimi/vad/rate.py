@@ -18,8 +18,8 @@ from ulimi.vad.windows import Window
 WEIGHTS = "rate.safetensors"
 MIN_SECONDS = 1.5
 """Less speech than this is never judged."""
-MIN_LOG_ODDS = np.array([5.0, 7.0])
-"""How sure of half and of double speed the network must be. A child is like an adult at double speed."""
+MIN_LOG_ODDS = 6.0
+"""A false alarm costs a right answer, so the network must be this sure."""
 _MAX_FRAMES = 100  # 4 s of speech is enough, and bounds the cost
 _FRAME = 2 * STEP  # 80 ms, which resolves the harmonics of a man's voice at half speed
 _LOW_HZ, _HIGH_HZ = 200, 3400
@@ -39,8 +39,8 @@ def wrong_rate(window: Window) -> str | None:
     """Return a message for the user if the speech is clearly at half or double speed, and otherwise None."""
     if window.seconds < MIN_SECONDS:
         return None
-    excess = speed_log_odds(rate_features(window), load_weights(WEIGHTS)) - MIN_LOG_ODDS
-    return _MESSAGES[excess.argmax()] if excess.max() > 0 else None
+    log_odds = speed_log_odds(rate_features(window), load_weights(WEIGHTS))
+    return _MESSAGES[log_odds.argmax()] if log_odds.max() > MIN_LOG_ODDS else None
 
 
 def speed_log_odds(features: Floats, weights: Arrays) -> Floats:
