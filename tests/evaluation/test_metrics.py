@@ -33,6 +33,29 @@ def test_metrics_against_their_definitions(rng):
     )
 
 
+def naive_cost(logs, truth, alarm_weight, threshold):
+    """NIST's formula, one trial at a time."""
+    count, cost = logs.shape[1], 0
+    for target in range(count):
+        ratios = np.array([row[target] - np.log(np.mean(np.exp(np.delete(row, target)))) for row in logs])
+        cost += np.mean(ratios[truth == target] <= threshold)
+        for other in set(range(count)) - {target}:
+            cost += alarm_weight / (count - 1) * np.mean(ratios[truth == other] > threshold)
+    return cost / count
+
+
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_nists_costs_equal_a_naive_version(rng, count):
+    truth = np.repeat(np.arange(count), rng.integers(2, 9, count))  # languages of unequal size
+    scores = 3 * np.eye(count)[truth] + 2 * rng.normal(size=(len(truth), count)) + np.arange(count)
+    scores[-1] = scores[0]  # a tie between a target and a non-target
+    logs = log_softmax(scores, 1)
+    primary = (naive_cost(logs, truth, 1, 0) + naive_cost(logs, truth, 9, np.log(9))) / 2
+    assert metrics.cprimary(logs, truth) == pytest.approx(primary)
+    lowest = min(naive_cost(logs, truth, 1, ratio + 1e-9) for ratio in metrics.detection_ratios(logs).ravel()) / 2
+    assert metrics.min_cavg(logs, truth) == pytest.approx(lowest)
+
+
 def test_intervals_and_paired_tests_count_speakers_not_clips():
     right, few, many = np.repeat([True, False] * 2, 50), np.arange(200) // 50, np.arange(200)
     assert np.ptp(metrics.accuracy_interval(right, few)) > 3 * np.ptp(metrics.accuracy_interval(right, many))

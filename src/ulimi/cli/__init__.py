@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 import ulimi
-from ulimi.cli import adapt, curation, inference, label, serve, studies, training
+from ulimi.cli import adapt, curation, evaluate, inference, label, serve, studies, training
 from ulimi.cli.defaults import showing_defaults
 from ulimi.cli.output import complain
 from ulimi.common.errors import UlimiError, UsageError
@@ -27,7 +27,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         label.label,
         training.train,
         training.add,
-        training.evaluate,
+        evaluate.evaluate,
         training.info,
         training.recipes,
         training.download,

@@ -1,4 +1,4 @@
-"""The commands that make, fetch and measure models: train, add, evaluate, download, info and recipes."""
+"""The commands that make, fetch and describe models: train, add, download, info and recipes."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,16 +10,13 @@ from ulimi.cli import options
 from ulimi.cli.adapt import print_adaptation
 from ulimi.cli.defaults import given
 from ulimi.cli.model_output import check_model_output, save_model
-from ulimi.cli.output import fail_with, print_json, print_notes, print_table, printable
-from ulimi.common.errors import UlimiError, UsageError
+from ulimi.cli.output import print_json, print_table, printable
+from ulimi.common.errors import UlimiError
 from ulimi.common.wording import counted
-from ulimi.inference.options import RecognitionOptions
 from ulimi.runtime.progress import show_progress
 
 if TYPE_CHECKING:
     from ulimi.model.summary import LanguageData
-
-_MAX_MATRIX_COLUMNS = 30
 
 
 def train(
@@ -77,72 +74,6 @@ def download(effort: options.Effort = None, model: options.ModelFile = None) -> 
     with show_progress():
         ulimi.download(effort, model)
     print(printable(f"Ready to run with no network. Encoders are kept in {cache.folder() / 'encoders'}."))
-
-
-def evaluate(
-    corpus: options.Corpora,
-    models: Annotated[
-        list[Path] | None, Option("--model", "-m", metavar="MODEL", help="Repeat to compare.  [default: built in]")
-    ] = None,
-    report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a self-contained page.")] = None,
-    embed_audio: Annotated[bool, Option("--embed-audio", help="Put the worst errors' audio in the page.")] = False,
-    families: Annotated[Path | None, Option(metavar="FILE", help="A table with language and family columns.")] = None,
-    languages: options.Languages = None,
-    min_probability: options.MinProbability = RecognitionOptions.min_probability,
-    effort: options.Effort = None,
-    seconds: Annotated[float | None, Option(help="Use only this much of each clip's speech.")] = None,
-    include_seen: Annotated[bool, Option("--include-seen", help="Count voices that it was trained on.")] = False,
-    form: options.TableOrJson = "table",
-    label_map: options.LabelMap = None,
-    jobs: options.Jobs = None,
-    device: options.Device = None,
-) -> None:
-    """Measure a model on labelled recordings."""
-    from ulimi.studies.comparison import compare
-
-    if (embed_audio or families) and not report:
-        raise UsageError("--embed-audio and --families go with --report. Add it")
-    paths: dict[str, Path | None] = {str(path): path for path in models} if models else {"built in": None}
-    loaded = {name: ulimi.load(path, **given(device=device, effort=effort)) for name, path in paths.items()}
-    asked = given(
-        languages=languages,
-        min_probability=min_probability,
-        seconds=seconds,
-        include_seen=include_seen,
-        label_map=label_map,
-        jobs=jobs,
-    )
-    with show_progress():
-        if report:
-            results = ulimi.report(corpus, loaded, report, embed_audio=embed_audio, families=families, **asked)
-        else:
-            results = {name: model.evaluate(corpus, **asked) for name, model in loaded.items()}
-    first_name, first = next(iter(results.items()))
-    for name, evaluation in results.items():
-        print_notes(evaluation.notes)  # before the figures, since a note may say that they mean nothing
-        difference = None if evaluation is first else compare(first, evaluation)
-        if form == "json":
-            comparison = {"against_first": vars(difference)} if difference else {}
-            print_json({"model": name, **evaluation.to_dict(), **comparison})
-        else:
-            _print_evaluation(name, evaluation)
-            if difference:
-                print(printable(f"Against {first_name}: {difference}"))
-    fail_with(first.errors)
-
-
-def _print_evaluation(name: str, evaluation: "ulimi.Evaluation") -> None:
-    figures = evaluation.figures
-    print_table([["Model", name], *figures.headlines().items()])
-    print()
-    answers = sorted({answer for row in figures.confusion.values() for answer in row} | figures.confusion.keys())
-    recalls = [([label, f"{figures.recall[label]:.0%}"], row) for label, row in figures.confusion.items()]
-    if recalls and len(answers) <= _MAX_MATRIX_COLUMNS:
-        cells = ([*start, *(row.get(answer, ".") for answer in answers)] for start, row in recalls)
-        print_table([["truth \\ answer", "recall", *answers], *cells])
-    elif recalls:
-        cells = ([*start, ", ".join(f"{answer} {count}" for answer, count in row.items())] for start, row in recalls)
-        print_table([["truth", "recall", "answers"], *cells])
 
 
 def info(

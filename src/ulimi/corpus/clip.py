@@ -117,6 +117,10 @@ class Corpus:
     """The clips whose label names no language. Each has that word as its `language`: `other`, `no speech`, `?`."""
     confirmed: frozenset[str] = frozenset()
     """The labels that a label map gave, which are therefore not queried as misspellings."""
+    renamed: dict[str, str] = field(default_factory=dict)
+    """The new labels that a label map gave, by the old ones."""
+    paths: tuple[Path, ...] = ()
+    """The files and folders that it was read from."""
 
     @classmethod
     def join(cls, parts: Iterable["Corpus"]) -> "Corpus":

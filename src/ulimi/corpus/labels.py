@@ -12,8 +12,8 @@ from pathlib import Path
 from ulimi.common.errors import CorpusError
 from ulimi.common.languages import code_of, fold, identity, match, near_miss, placeholder, tidy, unify
 from ulimi.common.wording import counted, listed
-from ulimi.corpus.clip import Corpus
-from ulimi.corpus.tables.text import read_pairs
+from ulimi.corpus.clip import Clip, Corpus
+from ulimi.corpus.tables.text import find_column, read_pairs
 
 LabelMap = Mapping[str, str] | str | os.PathLike[str] | None
 """New labels by old ones: a mapping, a table with from and to columns, or text such as `old=new,other=new`."""
@@ -26,6 +26,7 @@ _COLUMNS = {
     "to": ["to new new_label to_label new_language new_name", "language target name"],
 }
 _MISSPELLING_SIMILARITY = 0.8
+_STRANGER_WORDS = ("other", "others", "nospeech")
 
 
 def settle_labels(corpus: Corpus, labels: Sequence[str], label_map: LabelMap) -> Corpus:
@@ -45,11 +46,10 @@ def settle_labels(corpus: Corpus, labels: Sequence[str], label_map: LabelMap) ->
     words = {label: word for label, renamed in renames.items() if (word := placeholder(renamed))}
     unlabelled = [replace(clip, language=words[clip.language]) for clip in corpus.clips if clip.language in words]
     renames |= dict.fromkeys(words, "")
-    if unlabelled:
-        found = listed([f"{word!r} ({count})" for word, count in Counter(c.language for c in unlabelled).items()])
-        if not any(renames[clip.language] for clip in corpus.clips):
-            raise CorpusError(f"no label of the corpus names a language: it has {found}. Give each clip its language")
-        notes.append(f"left out {counted(len(unlabelled), 'clip')} whose label names no language: {found}")
+    if unlabelled and not any(renames[clip.language] for clip in corpus.clips):
+        found = _label_counts(unlabelled)
+        raise CorpusError(f"no label of the corpus names a language: it has {found}. Give each clip its language")
+    notes += unlabelled_notes(unlabelled)
 
     spellings = unify(renames[clip.language] for clip in corpus.clips)
     notes += [f"the label {old!r} is read as {new!r}" for old, new in spellings.items() if old != new]
@@ -58,7 +58,37 @@ def settle_labels(corpus: Corpus, labels: Sequence[str], label_map: LabelMap) ->
         [*corpus.notes, *notes],
         [*corpus.unlabelled, *unlabelled],
         corpus.confirmed | {spellings[new] for new in mapped.values() if new in spellings},
+        corpus.renamed | mapped,
+        corpus.paths,
     )
+
+
+def _label_counts(clips: Sequence[Clip]) -> str:
+    return listed([f"{word!r} ({count})" for word, count in Counter(clip.language for clip in clips).items()])
+
+
+def unlabelled_notes(clips: Sequence[Clip]) -> list[str]:
+    """A note that these clips are left out, if there are any."""
+    note = f"left out {counted(len(clips), 'clip')} whose label names no language"
+    return [f"{note}: {_label_counts(clips)}"] if clips else []
+
+
+def is_stranger(label: str) -> bool:
+    """Whether a listener's answer says that a clip is in none of the languages, as `other` and `no_speech` do."""
+    return (placeholder(label) or "").replace(" ", "").replace("-", "") in _STRANGER_WORDS
+
+
+def is_fair(clip: Clip) -> bool:
+    """Whether a clip was labelled without regard to a model's doubt, so that it may measure one.
+
+    `label` says how it chose each row. Agents correct only what is wrong, so the server's table has no fair rows.
+    """
+    if clip.origin is None:
+        return True
+    header = clip.origin.listing.header
+    if chosen := find_column(header, ["chosen"]):
+        return fold(clip.origin.cells[chosen[0]]) != "doubtful"
+    return not find_column(header, ["kept"])
 
 
 def query_near_misses(corpus: Corpus, known: Sequence[str]) -> None:

@@ -68,6 +68,7 @@ def read_corpus(
         parts = {path: _LayoutReader().read(path) for path in given}
         whole = Corpus.join(parts.values())
         chosen = Corpus.join(select_split(part, split, str(path)) for path, part in parts.items())
+        chosen.paths = tuple(given)
     if not chosen.clips:
         raise CorpusError("; ".join(["the corpus is empty. Give a folder or a list of recordings", *chosen.notes]))
 

@@ -1,18 +1,26 @@
 """The figures that sum up a model's trials on a labelled corpus."""
 
 import functools
+import itertools
+import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ulimi.common.arrays import Floats, Ints, Mask, log_softmax
 from ulimi.common.wording import counted
+from ulimi.corpus.labels import is_fair, is_stranger
 from ulimi.evaluation import metrics
+from ulimi.evaluation.conditions import Conditions
+from ulimi.evaluation.replay import CallTrial
+from ulimi.evaluation.segments import segment_ids
 from ulimi.evaluation.trials import Trial
 from ulimi.inference.options import DEFAULT_MIN_PROBABILITY
+from ulimi.runtime.files import write_table
 
 NO_ANSWER = "(no answer)"
 _COVERAGE_THRESHOLDS = np.arange(100) / 100
@@ -20,7 +28,7 @@ _COVERAGE_THRESHOLDS = np.arange(100) / 100
 
 @dataclass(frozen=True)
 class Figures:
-    """Each is None where the corpus cannot give it. docs/training.md defines them."""
+    """A figure is None where the corpus cannot give it. docs/evaluating.md defines them."""
 
     clips: int
     no_answer: int
@@ -31,9 +39,16 @@ class Figures:
     accuracy_with_unknown: float | None = None
     named: float | None = None
     named_accuracy: float | None = None
+    wrong_names: float | None = None
+    fair_accuracy: float | None = None
+    verdict_seconds: float | None = None
+    slow_verdict_seconds: float | None = None
+    cut_short: float | None = None
     seen_accuracy: float | None = None
     eer: float | None = None
     cavg: float | None = None
+    min_cavg: float | None = None
+    cprimary: float | None = None
     cllr: float | None = None
     calibration_error: float | None = None
     known_called_unknown: float | None = None
@@ -42,10 +57,10 @@ class Figures:
     open_set_eer: float | None = None
     recall: dict[str, float] = field(default_factory=dict)
     confusion: dict[str, dict[str, int]] = field(default_factory=dict)
-    """By truth, then by answer."""
+    """The counts of clips by their language, and then by their answer."""
 
     def headlines(self) -> dict[str, str]:
-        """The single figures that there are, in words."""
+        """Return each single figure that the corpus could give, in words."""
         accuracy = "none: no clip is both in the model's languages and new to it"
         if self.accuracy is not None and self.accuracy_interval:
             low, high = self.accuracy_interval
@@ -55,11 +70,18 @@ class Figures:
             "Clips with no answer, counted as wrong": (self.no_answer or None, "d"),
             "Clips named": (self.named, ".1%"),
             "Of those, right": (self.named_accuracy, ".1%"),
+            "Wrong names, counting other languages": (self.wrong_names if self.stranger_clips else None, ".1%"),
+            "Accuracy on the clips chosen at random": (self.fair_accuracy, ".1%"),
+            "Seconds to a verdict, median": (self.verdict_seconds, ".1f"),
+            "Seconds to a verdict, 90th percentile": (self.slow_verdict_seconds, ".1f"),
+            "Clips that ended before their verdict": (self.cut_short, ".1%"),
             "Accuracy, with unknown as wrong": (self.accuracy_with_unknown, ".1%"),
             "Clips left out, as seen in training": (self.seen_clips or None, "d"),
             "Accuracy on those": (self.seen_accuracy, ".1%"),
             "Equal error rate": (self.eer, ".1%"),
             "Cavg": (self.cavg, ".3f"),
+            "Minimum Cavg": (self.min_cavg, ".3f"),
+            "Cprimary": (self.cprimary, ".3f"),
             "Cllr (bits)": (self.cllr, ".3f"),
             "Calibration error": (self.calibration_error, ".3f"),
             "Known languages called unknown": (self.known_called_unknown, ".1%"),
@@ -77,18 +99,25 @@ class Evaluation:
     def __init__(
         self,
         labels: Sequence[str],
-        trials: list[Trial],
+        trials: Sequence[Trial],
         *,
         include_seen: bool = False,
         min_probability: float = DEFAULT_MIN_PROBABILITY,
+        log_priors: Floats | None = None,
+        conditions: Conditions | None = None,
     ) -> None:
-        self.labels, self.trials, self.min_probability = list(labels), trials, min_probability
+        self.labels, self.trials, self.min_probability = list(labels), list(trials), min_probability
+        self._log_priors = np.zeros(len(labels)) if log_priors is None else log_priors
+        self.conditions = conditions or Conditions()
+        """The corpus, the system and the options that were measured."""
         self.notes: list[str] = []
         fresh = [trial for trial in trials if include_seen or not trial.seen]
         self.counted = [trial for trial in fresh if trial.truth is not None]
         """The trials behind the headline figure."""
         self.answered = [trial for trial in self.counted if trial.logs is not None]
-        self.strangers = [trial for trial in fresh if trial.truth is None and trial.logs is not None]
+        others = [trial for trial in fresh if trial.truth is None and not trial.error]
+        self.strangers = [trial for trial in others if trial.posterior or is_stranger(trial.clip.language)]
+        """The trials that should get no name: those in other languages, and those labelled as no speech."""
         self.left_out = [trial for trial in trials if trial.seen and not include_seen]
         if seen := Counter(trial.seen for trial in self.left_out):
             self.notes.append(
@@ -98,7 +127,7 @@ class Evaluation:
         self.errors = [trial.error for trial in trials if trial.error]
 
     def answer(self, trial: Trial) -> str:
-        """The top entry of its probabilities."""
+        """Return a trial's likeliest candidate, whether it was named or not."""
         return NO_ANSWER if trial.logs is None else self.labels[trial.logs.argmax()]
 
     def right(self, trials: Sequence[Trial]) -> Mask:
@@ -120,11 +149,22 @@ class Evaluation:
         thresholds, named, right = np.array([row for row in rows if row[1]], float).reshape(-1, 3).T
         return thresholds, named, right
 
+    def _log_likelihoods(self, trial: Trial) -> Floats:
+        """(labels,): a trial's log probabilities under equal priors. With no answer they are all alike."""
+        return log_softmax(np.zeros(len(self.labels)) if trial.logs is None else trial.logs - self._log_priors)
+
+    def write_scores(self, path: str | os.PathLike[str]) -> None:
+        """Write every trial's log likelihoods as CSV or TSV, in NIST's form. A clip with no answer has empty cells."""
+        ids, empty = segment_ids([trial.clip for trial in self.trials]), [None] * len(self.labels)
+        scores = (self._log_likelihoods(trial).tolist() if trial.posterior else empty for trial in self.trials)
+        rows = ([name, *row] for name, row in zip(ids, scores, strict=True))
+        write_table(Path(path), itertools.chain([["segmentid", *self.labels]], rows))
+
     def closed_set(self) -> tuple[list[str], Floats, Ints]:
-        """The tested languages, each counted trial's log probabilities among them, and its truth."""
+        """The tested languages, each counted trial's log probabilities among them under equal priors, and its truth."""
         tested = sorted({str(trial.truth) for trial in self.counted})
         columns = [self.labels.index(label) for label in tested]
-        logs = np.array([np.zeros(len(tested)) if each.logs is None else each.logs[columns] for each in self.counted])
+        logs = np.array([self._log_likelihoods(trial)[columns] for trial in self.counted])
         return tested, log_softmax(logs), np.array([tested.index(str(trial.truth)) for trial in self.counted])
 
     @property
@@ -149,6 +189,16 @@ class Evaluation:
             if len(tested) > 1:
                 found["eer"] = metrics.equal_error(*metrics.detection_trials(logs, truth))
                 found["cavg"], found["cllr"] = metrics.cavg(logs, truth), metrics.cllr(logs, truth)
+                found["min_cavg"], found["cprimary"] = metrics.min_cavg(logs, truth), metrics.cprimary(logs, truth)
+            if 0 < len(fair := [trial for trial in self.counted if is_fair(trial.clip)]) < len(self.counted):
+                found["fair_accuracy"] = float(self.right(fair).mean())
+        tried = [*self.counted, *self.strangers]
+        if named := [trial for trial in tried if trial.is_named(self.min_probability)]:
+            found["wrong_names"] = float(np.mean(~self.right(named)))
+        if calls := [trial for trial in tried if isinstance(trial, CallTrial) and trial.posterior]:
+            waits = [call.verdict.call_seconds for call in calls]
+            found["verdict_seconds"], found["slow_verdict_seconds"] = np.quantile(waits, [0.5, 0.9]).tolist()
+            found["cut_short"] = float(np.mean([call.cut_short for call in calls]))
         if self.answered:
             found["calibration_error"] = metrics.calibration_error(self.confidence, self.right(self.answered))
             found["known_called_unknown"] = float(np.mean(known < 0))
@@ -162,4 +212,4 @@ class Evaluation:
         return Figures(*counts, **found)
 
     def to_dict(self) -> dict[str, Any]:
-        return {**vars(self.figures), "notes": self.notes, "errors": self.errors}
+        return {**asdict(self.conditions), **vars(self.figures), "notes": self.notes, "errors": self.errors}

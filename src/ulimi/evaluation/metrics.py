@@ -9,6 +9,7 @@ from ulimi.common.arrays import Floats, Ints, Mask, log_sum_exp
 _RESAMPLES = 2000
 SIGNIFICANCE = 0.05
 CALIBRATION_BINS = 10
+_PRIMARY_ALARM_WEIGHTS = (1, 9)  # the odds against the target language
 
 
 def _speaker_totals(values: Floats, speakers: Sequence[Hashable]) -> tuple[Floats, Ints]:
@@ -82,12 +83,40 @@ def detection_trials(logs: Floats, truth: Ints) -> tuple[Floats, Floats]:
     return ratios[own], ratios[~own]
 
 
+def _detection_costs(logs: Floats, truth: Ints, thresholds: Floats, alarm_weight: float = 1) -> Floats:
+    """At each threshold, the mean rate of misses plus `alarm_weight` times the mean rate of false alarms.
+
+    Every language must have trials. Each weighs the same, and so does each pair, however many trials it has.
+    """
+    languages = logs.shape[1]
+    is_target = np.eye(languages, dtype=bool)[truth]
+    trial_weights = 1 / (languages * np.bincount(truth)[truth, None])
+    # With all accepted the cost is `alarm_weight`. Each refusal then adds a miss, or takes a false alarm away.
+    changes = (trial_weights * np.where(is_target, 1, -alarm_weight / (languages - 1))).ravel()
+    ratios = detection_ratios(logs).ravel()
+    order = ratios.argsort()
+    costs = np.maximum(alarm_weight + np.append(0, changes[order].cumsum()), 0)
+    return costs[np.searchsorted(ratios[order], thresholds, side="right")]
+
+
+def _actual_cost(logs: Floats, truth: Ints, alarm_weight: float) -> float:
+    """The cost at the threshold that is best for calibrated scores."""
+    return float(_detection_costs(logs, truth, np.log([alarm_weight]), alarm_weight)[0])
+
+
 def cavg(logs: Floats, truth: Ints) -> float:
-    """NIST LRE 2007's actual cost, where every language has trials."""
-    accepted, languages = detection_ratios(logs) > 0, logs.shape[1]
-    rates = np.array([accepted[truth == language].mean(axis=0) for language in range(languages)])
-    alarms = (rates.sum() - np.trace(rates)) / (languages - 1)
-    return float(0.5 * (languages - np.trace(rates) + alarms) / languages)
+    """NIST LRE 2007's actual cost, in which a miss and a false alarm each count a half."""
+    return _actual_cost(logs, truth, 1) / 2
+
+
+def min_cavg(logs: Floats, truth: Ints) -> float:
+    """The lowest `cavg` that one threshold, shared by all the languages, can give."""
+    return float(_detection_costs(logs, truth, np.unique(detection_ratios(logs))).min() / 2)
+
+
+def cprimary(logs: Floats, truth: Ints) -> float:
+    """NIST LRE 2017 and 2022's primary cost: the mean of the actual costs at target priors of 0.5 and 0.1."""
+    return float(np.mean([_actual_cost(logs, truth, weight) for weight in _PRIMARY_ALARM_WEIGHTS]))
 
 
 def cllr(logs: Floats, truth: Ints) -> float:

@@ -19,13 +19,15 @@ from ulimi.audio.sources import Source, each_source
 from ulimi.common.arrays import Floats, nest, unnest
 from ulimi.common.codes import written_as
 from ulimi.common.effort import DEFAULT_EFFORT, Effort, check_effort
-from ulimi.common.errors import UsageError
 from ulimi.common.settings import validate
 from ulimi.corpus.hashes import Seen
 from ulimi.corpus.index import index_clips
 from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
 from ulimi.decision.candidates import Candidates
+from ulimi.evaluation.conditions import Conditions, check_protocol, shared_options
 from ulimi.evaluation.figures import Evaluation
+from ulimi.evaluation.replay import replay_calls
+from ulimi.evaluation.sample import clips_to_test
 from ulimi.evaluation.trials import run_trials
 from ulimi.inference import timeline
 from ulimi.inference.embedding import Embedder
@@ -252,22 +254,41 @@ class Model:
         corpus: CorpusSource,
         *,
         seconds: float | None = None,
+        live: bool = False,
+        target: float = StoppingRule.target,
+        max_speech: float = StoppingRule.max_speech,
+        deadline: float = StoppingRule.deadline,
+        max_silence: float = StoppingRule.max_silence,
         include_seen: bool = False,
         label_map: LabelMap = None,
         jobs: int | None = None,
         **options: Unpack[RecognitionKeywords],
     ) -> Evaluation:
-        """Measure the model on a labelled corpus, or on the first `seconds` of each clip's speech."""
-        if seconds is not None and not seconds > 0:
-            raise UsageError(f"seconds is {seconds}. Give a number above 0")
-        recognizer, read = self._ready(**options), read_corpus(corpus, label_map, split="test", known=self.languages)
+        """Measure the model on a labelled corpus, or on the first `seconds` of each clip's speech.
+
+        With `live`, each clip is replayed as a call, which ends by the same keywords as `stream` takes.
+        """
+        rule = StoppingRule(target, max_speech, deadline, max_silence)
+        check_protocol(seconds, rule, live=live)
+        recognizer = self._ready(live=live, **options)
+        read = read_corpus(corpus, label_map, split="test", known=self.languages)
+        clips, notes = clips_to_test(read)
         with open_executor(jobs, device=self.device) as executor:
-            indexes = index_clips(read.clips, self.recipe.speech, executor)
-            trials = run_trials(recognizer, indexes, executor, self.seen, seconds)
+            work = recognizer, index_clips(clips, self.recipe.speech, executor), executor, self.seen
+            trials = replay_calls(*work, rule) if live else run_trials(*work, seconds)
+        used = shared_options(read, self.languages, recognizer.candidates, recognizer.min_probability)
+        used |= {"seconds": seconds, "include_seen": include_seen, "live": live, **(vars(rule) if live else {})}
+        used |= {name: value for name, value in options.items() if name not in (*used, "effort")}
+        effort = (options.get("effort") or self.effort) if self.recipe.efforts else None
         evaluation = Evaluation(
-            recognizer.labels, trials, include_seen=include_seen, min_probability=recognizer.min_probability
+            recognizer.labels,
+            trials,
+            include_seen=include_seen,
+            min_probability=recognizer.min_probability,
+            log_priors=recognizer.candidates.log_priors,
+            conditions=Conditions([*map(str, read.paths)], self.fingerprint, effort, used),
         )
-        evaluation.notes += [*read.notes, *self.seen.notes()]
+        evaluation.notes += [*notes, *self.seen.notes()]
         return evaluation
 
 

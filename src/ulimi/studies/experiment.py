@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 from ulimi.common.errors import CorpusError, UsageError
@@ -53,9 +53,8 @@ class _Runner:
         return self._indexes[method]
 
     def _file(self, cell: Cell) -> Path:
-        key = cache.digest(
-            self._indexed(cell.recipe.speech)[1], cell.model_dump(exclude={"labels"}), self._include_seen
-        )
+        corpora, figures = self._indexed(cell.recipe.speech)[1], [each.name for each in fields(Outcome)]
+        key = cache.digest(corpora, cell.model_dump(exclude={"labels"}), self._include_seen, figures)
         return self._folder / "cells" / f"{key}.json"
 
     def extract_features(self, cells: Sequence[Cell]) -> None:

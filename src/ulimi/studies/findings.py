@@ -14,13 +14,14 @@ from ulimi.runtime.files import atomic_path, write_table, write_text
 from ulimi.runtime.folders import written_together
 from ulimi.studies.comparison import in_points
 from ulimi.studies.families import families_of, family_accuracy
-from ulimi.studies.outcome import Outcome, with_margin
+from ulimi.studies.outcome import COSTS, Outcome, with_margin
 from ulimi.studies.plans import Cell, Claim, Plan, Table
 from ulimi.studies.plots import Axis, line_plot
 
 Rows = list[list[Any]]
 _NEGLIGIBLE = 0.02  # a difference in accuracy that counts as none
 _MEASURES = {"accuracy": "Accuracy (%)", "error": "Error (%)", "eer": "Equal error rate (%)"}
+_MEASURES |= {name: f"{title} (times 100)" for name, title in COSTS.items()}
 
 
 Results = Sequence[tuple[Cell, Outcome]]
@@ -65,7 +66,7 @@ def _grid(table: Table, results: Results, folder: Path) -> Iterator[str]:
     """Write a table's CSV and plot, and yield its Markdown."""
     rows = grid_rows(table, results, lambda outcome: _number(outcome.percent(table.show)))
     write_table(folder / f"{table.name}.csv", rows)
-    yield f"{_MEASURES[table.show]}, with half the width of its 95% interval:"
+    yield _MEASURES[table.show] + (":" if table.show in COSTS else ", with half the width of its 95% interval:")
     yield markdown_table(grid_rows(table, results, lambda outcome: outcome.shown(table.show)))
     if len(rows[0]) > 2 and has_extra("plots"):
         with atomic_path(folder / f"{table.name}.png") as scratch:
@@ -150,7 +151,7 @@ def _sections(plan: Plan, outcomes: Mapping[str, Results], folder: Path) -> Iter
 def write_findings(plan: Plan, outcomes: Mapping[str, Results], notes: Sequence[str], folder: Path) -> str:
     """Write results.csv, results.md, and each table's CSV and plot. Returns the Markdown."""
     keys = list(dict.fromkeys(key for table in plan.tables if table.name in outcomes for key in table.grid))
-    rows: Rows = [["table", *keys, "accuracy", "low", "high", "eer", "clips", "skipped"]]
+    rows: Rows = [["table", *keys, "accuracy", "low", "high", "eer", "clips", "skipped", *COSTS]]
     for name, results in outcomes.items():
         for cell, outcome in results:
             figures = [
@@ -158,9 +159,8 @@ def write_findings(plan: Plan, outcomes: Mapping[str, Results], notes: Sequence[
                 *(100 * end for end in outcome.interval or [np.nan] * 2),
                 outcome.percent("eer"),
             ]
-            rows.append(
-                [name, *map(cell.labels.get, keys), *map(_number, figures), len(outcome.right), outcome.skipped]
-            )
+            row = [name, *map(cell.labels.get, keys), *map(_number, figures), len(outcome.right), outcome.skipped]
+            rows.append([*row, *(_number(outcome.percent(cost)) for cost in COSTS)])
     warn_without_extra("plots", "the drawing of curves")
     opening = [f"# {_text(plan.title)}", *(f"Note: {_text(note)}." for note in notes)]
     with written_together(folder) as scratch:

@@ -12,6 +12,8 @@ from ulimi.evaluation.figures import Evaluation
 from ulimi.evaluation.trials import Trial
 from ulimi.studies.families import families_of
 
+COSTS = {"cavg": "Cavg", "min_cavg": "Minimum Cavg", "cprimary": "Cprimary"}
+
 
 def with_margin(percent: float, interval: Sequence[float]) -> str:
     """A percentage and half the width of its interval, whose ends are shares: "28.3 ±5"."""
@@ -47,10 +49,12 @@ class Outcome:
     right: list[bool] = field(default_factory=list)
     speakers: list[int] = field(default_factory=list)
     right_family: list[bool] = field(default_factory=list)
-    """All three for each test clip."""
+    """These three lists each have an entry for every test clip."""
     interval: list[float] = field(default_factory=list)
     eer: float | None = None
     eer_interval: list[float] = field(default_factory=list)
+    costs: dict[str, float] = field(default_factory=dict)
+    """The detection costs, by their names in `COSTS`. One tested language gives none."""
     confusion: dict[str, dict[str, int]] = field(default_factory=dict)
     pairwise: dict[str, float] = field(default_factory=dict)
     """Each language's mean error against one other."""
@@ -59,7 +63,7 @@ class Outcome:
 
     @classmethod
     def of(cls, evaluation: Evaluation, clips: int = 1) -> "Outcome":
-        """With one answer for every `clips` test clips of a language."""
+        """Sum up an evaluation, with one answer for every `clips` test clips of a language."""
         seen = len(evaluation.left_out)
         if clips > 1:
             evaluation = Evaluation(evaluation.labels, _joined(evaluation.counted, clips), include_seen=True)
@@ -76,19 +80,22 @@ class Outcome:
             interval=list(figures.accuracy_interval or ()),
             eer=figures.eer,
             eer_interval=[] if costs is None else list(metrics.interval(costs, speakers)),
+            costs={name: cost for name in COSTS if (cost := getattr(figures, name)) is not None},
             confusion=figures.confusion,
             pairwise=dict(zip(tested, (pairs.sum(axis=1) / max(len(tested) - 1, 1)).tolist(), strict=True)),
             seen=seen,
         )
 
     def percent(self, measure: str) -> float:
-        """Its "accuracy", "error" or "eer". NaN if there is none."""
+        """Return 100 times the "accuracy", the "error", the "eer" or one of `COSTS`, or NaN if there is none."""
         if self.skipped:
             return np.nan
         accuracy, eer = float(np.mean(self.right)), np.nan if self.eer is None else self.eer
-        return 100 * {"accuracy": accuracy, "error": 1 - accuracy, "eer": eer}[measure]
+        return 100 * {"accuracy": accuracy, "error": 1 - accuracy, "eer": eer, **self.costs}.get(measure, np.nan)
 
     def shown(self, measure: str) -> str:
-        """`percent` with its interval, as text."""
+        """Return `percent` as text, with its interval unless it is a cost."""
+        if measure in COSTS:
+            return f"{self.percent(measure):.1f}" if self.costs else ""
         ends = self.eer_interval if measure == "eer" else self.interval
         return with_margin(self.percent(measure), ends) if ends else ""

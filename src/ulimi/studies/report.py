@@ -15,17 +15,20 @@ from scipy.special import ndtri
 
 from ulimi.common.extras import has_extra, warn_without_extra
 from ulimi.common.languages import name_of
+from ulimi.corpus.labels import is_stranger
 from ulimi.corpus.playback import Player, embedded_player
-from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
+from ulimi.corpus.reading import CorpusSource, LabelMap
 from ulimi.evaluation import metrics
 from ulimi.evaluation.figures import NO_ANSWER, Evaluation
+from ulimi.evaluation.scores import Scores
 from ulimi.evaluation.trials import Trial
-from ulimi.inference.options import RecognitionKeywords
 from ulimi.model.model import Model
 from ulimi.runtime.files import PAGE_SUFFIXES, check_output, write_text
 from ulimi.studies.comparison import compare
 from ulimi.studies.families import FamilySource, families_of, family_accuracy
 from ulimi.studies.plots import Axis, line_plot
+from ulimi.studies.side_by_side import EvaluationKeywords, System, evaluate_each, read_test_corpus
+from ulimi.vad.detector import Method
 
 DURATIONS = (1, 3, 5, 10, 30)
 """Seconds of speech at which accuracy is measured, as far as the clips are that long."""
@@ -68,7 +71,7 @@ def _plots(whole: Mapping[str, Evaluation], by_duration: Mapping[str, Mapping[in
         if len(named):
             lines["coverage"][name] = 100 * named, 100 * right
             lowest_right = min(lowest_right, 100 * right.min())
-        if cut := by_duration[name]:
+        if cut := by_duration.get(name):
             lines["duration"][name] = list(cut), [100 * (each.accuracy or 0) for each in cut.values()]
         tested, logs, truth = evaluation.closed_set()
         if len(tested) > 1:
@@ -97,7 +100,8 @@ def _plots(whole: Mapping[str, Evaluation], by_duration: Mapping[str, Mapping[in
     return {plot: f"data:image/svg+xml;base64,{base64.b64encode(image).decode()}" for plot, image in images.items()}
 
 
-def _most_confident(model: Model, evaluation: Evaluation, trials: Iterable[Trial], embed_audio: bool) -> list[_Error]:
+def _most_confident(system: System, evaluation: Evaluation, trials: Iterable[Trial], embed_audio: bool) -> list[_Error]:
+    method: Method = system.recipe.speech if isinstance(system, Model) else "trained"
     scored = [(trial, trial.posterior) for trial in trials if trial.posterior]
     scored.sort(key=lambda pair: (pair[0].is_named(evaluation.min_probability), pair[1].confidence), reverse=True)
     return [
@@ -107,7 +111,7 @@ def _most_confident(model: Model, evaluation: Evaluation, trials: Iterable[Trial
             evaluation.answer(trial),
             posterior.status(evaluation.min_probability),
             posterior.confidence,
-            embedded_player(trial.clip, model.recipe.speech) if embed_audio else Player(),
+            embedded_player(trial.clip, method) if embed_audio else Player(),
         )
         for trial, posterior in scored[:_ERRORS_SHOWN]
     ]
@@ -132,70 +136,74 @@ def _strangers(evaluation: Evaluation) -> list[tuple[str, int, Counter[str]]]:
     return sorted(((label, clips[label], answers[label]) for label in clips), key=lambda row: -row[2].total() / row[1])
 
 
-def _why_unanswered(trial: Trial) -> str:
+def _why_unanswered(system: System, trial: Trial) -> str:
+    if isinstance(system, Scores):
+        return "Its row has no scores."
     if trial.error is None:
         return "No speech was found."
     return trial.error.replace(str(trial.clip.path), trial.clip.path.name)
 
 
-def _section(model: Model, evaluation: Evaluation, source: FamilySource, embed_audio: bool) -> dict[str, Any]:
-    """Return what the page shows of one model."""
+def _section(system: System, evaluation: Evaluation, source: FamilySource, embed_audio: bool) -> dict[str, Any]:
+    """Return what the page shows of one model or score file."""
     confusion = evaluation.figures.confusion
     shown = ({answer for row in confusion.values() for answer in row} | confusion.keys()) - {NO_ANSWER}
     families = families_of(shown, source)
     order = sorted(shown, key=lambda label: (families[label], label))
     wrong = [trial for trial in evaluation.answered if evaluation.answer(trial) != trial.truth]
     named_strangers = [trial for trial in evaluation.strangers if trial.is_named(evaluation.min_probability)]
-    unanswered = [trial for trial in evaluation.trials if trial.posterior is None]
+    unanswered = [
+        trial for trial in evaluation.trials if trial.posterior is None and not is_stranger(trial.clip.language)
+    ]
     names = {label: name_of(label) for label in {trial.clip.language for trial in evaluation.trials}}
+    if isinstance(system, Model):
+        names |= {label: each.name for label, each in system.summary.languages.items()}
     return {
         "evaluation": evaluation,
-        "names": names | {label: each.name for label, each in model.summary.languages.items()},
+        "names": names,
         "thresholds": _thresholds(evaluation),
         "families": families,
         "truths": [label for label in order if label in confusion],
         "answers": order + [NO_ANSWER] * bool(evaluation.figures.no_answer),
         "by_family": family_accuracy(confusion, families),
-        "errors": _most_confident(model, evaluation, wrong, embed_audio),
+        "errors": _most_confident(system, evaluation, wrong, embed_audio),
         "strangers": _strangers(evaluation),
-        "stranger_errors": _most_confident(model, evaluation, named_strangers, embed_audio),
-        "unanswered": [(trial, _why_unanswered(trial)) for trial in unanswered[:_UNANSWERED_SHOWN]],
+        "stranger_errors": _most_confident(system, evaluation, named_strangers, embed_audio),
+        "unanswered": [(trial, _why_unanswered(system, trial)) for trial in unanswered[:_UNANSWERED_SHOWN]],
         "unanswered_count": len(unanswered),
     }
 
 
 def report(
     corpus: CorpusSource,
-    models: Model | Mapping[str, Model],
+    models: System | Mapping[str, System],
     path: str | os.PathLike[str],
     *,
     embed_audio: bool = False,
     families: FamilySource = None,
-    seconds: float | None = None,
-    include_seen: bool = False,
     label_map: LabelMap = None,
-    jobs: int | None = None,
-    **options: Unpack[RecognitionKeywords],
+    **options: Unpack[EvaluationKeywords],
 ) -> dict[str, Evaluation]:
-    """Evaluate one model, or several by name, and write the page. It holds audio only with `embed_audio`.
+    """Evaluate a model or a file's `Scores`, or several by name, and write the page.
 
-    The other keywords are those of `Model.evaluate`.
+    It holds audio only with `embed_audio`. The other keywords are those of `Model.evaluate`.
     """
-    path, named = Path(path), {models.recipe.name: models} if isinstance(models, Model) else models
+    if not isinstance(models, Mapping):
+        models = {models.recipe.name if isinstance(models, Model) else models.path.name: models}
+    path = Path(path)
     check_output(path, force=True, inputs=[corpus, families, label_map], suffixes=PAGE_SUFFIXES)
     families_of([], families)  # a bad table should fail before the long work
     warn_without_extra("plots", "the drawing of curves")
-    read = read_corpus(
-        corpus, label_map, split="test", known=[each for model in named.values() for each in model.languages]
-    )
-
-    def evaluate(model: Model, limit: float | None) -> Evaluation:
-        return model.evaluate(read, seconds=limit, include_seen=include_seen, jobs=jobs, **options)
-
-    whole = {name: evaluate(model, seconds) for name, model in named.items()}
-    lengths = [trial.seconds for evaluation in whole.values() for trial in evaluation.answered]
+    read = read_test_corpus(corpus, models, label_map)
+    whole = evaluate_each(read, models, **options)
+    # A call's length is the stopping rule's choice, and a score file has no audio to shorten.
+    timed = {name: each for name, each in models.items() if isinstance(each, Model) and not options.get("live")}
+    lengths = [trial.seconds for name in timed for trial in whole[name].answered]
     durations = [limit for limit in DURATIONS if limit <= max(lengths, default=0)]
-    by_duration = {name: {limit: evaluate(model, limit) for limit in durations} for name, model in named.items()}
+    by_duration = {
+        name: {limit: model.evaluate(read, **(options | {"seconds": limit})) for limit in durations}
+        for name, model in timed.items()
+    }
     first, *others = whole
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -203,8 +211,9 @@ def report(
     templates.filters["percent"] = lambda share: "" if share is None else f"{share:.1%}"
     templates.filters["short_name"] = lambda clip: clip.short_description
     page = templates.get_template("report.html").render(
-        sections={name: _section(named[name], each, families, embed_audio) for name, each in whole.items()},
+        sections={name: _section(models[name], each, families, embed_audio) for name, each in whole.items()},
         headlines={name: each.figures.headlines() for name, each in whole.items()},
+        conditions={name: each.conditions.headlines(full_paths=False) for name, each in whole.items()},
         differences={name: compare(whole[first], whole[name]) for name in others},
         by_duration=by_duration,
         embed_audio=embed_audio,

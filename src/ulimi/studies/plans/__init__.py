@@ -50,7 +50,9 @@ class Table(Settings):
     settings: dict[str, Any] = Field(default_factory=dict)
     grid: dict[str, list[Any]] = Field(default_factory=dict)
     """Keys are settings, `recipe` or those of `Protocol`. A value may be a named group: {name = "...", ...}."""
-    show: Literal["accuracy", "error", "eer", "confusion", "families", "pairwise"] = "accuracy"
+    show: Literal["accuracy", "error", "eer", "cavg", "min_cavg", "cprimary", "confusion", "families", "pairwise"] = (
+        "accuracy"
+    )
     """The grid's last key goes across the columns, and along a plot."""
 
     def cells(self, shared: dict[str, Any], recipes: Mapping[str, Recipe] | None = None) -> list[Cell]:
