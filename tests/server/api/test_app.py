@@ -119,7 +119,7 @@ def test_the_reference_has_every_parameter_field_error_and_protocol(server):
     for kind in ("Result", "Verdict", "Segment"):
         for name, field in server.get("/openapi.json").json()["components"]["schemas"][kind]["properties"].items():
             assert f"<code>{name}</code>" in page
-            assert field.get("description", "") in page
+            assert field["description"] in page
     assert all(text in page for text in [*schemas.ERRORS.values(), *DIALECTS, "/readyz"])
     parameters = server.get("/openapi.json").json()["paths"]["/v1/identify"]["post"]["parameters"]
     assert {each["name"] for each in parameters} == UploadParameters.model_fields.keys()

@@ -51,6 +51,35 @@ def test_the_track_can_be_chosen(server):
     assert tracks_of(post("/v1/segment?track=all")) == {(0, "en"), (1, "sw")}
 
 
+def wav(samples):
+    soundfile.write(file := io.BytesIO(), samples, 8000, format="WAV")
+    return {"file": ("call.wav", file.getvalue())}
+
+
+def test_a_channel_is_heard_alone_even_if_it_is_silent(server):
+    call = wav(np.column_stack([speech("en", rate=8000)[:56000], SWAHILI[:56000], np.zeros(56000)]))
+
+    def post(route, channel):
+        return server.post(f"/v1/{route}?closed_set=true&channel={channel}", files=call).json()
+
+    results = [post("identify", channel) for channel in range(3)]
+    assert [(each["channel"], each["language"]) for each in results] == [(0, "en"), (1, "sw"), (2, None)]
+    assert {(each["channel"], each["language"]) for each in post("segment", 1)} == {(1, "sw")}
+    assert "channel 3" in post("identify", 3)["message"]
+
+
+def test_the_shortest_turn_is_the_librarys(server, model):
+    call = wav(np.concatenate([SWAHILI, speech("en", rate=8000)[:32000], speech("sw", "f3", 8000)]))
+    timelines = []
+    for seconds in (1, 20):
+        timelines.append(server.post(f"/v1/segment?closed_set=true&shortest_turn={seconds}", files=call).json())
+        expected = model.segment(call["file"][1], closed_set=True, shortest_turn=seconds, jobs=1)
+        assert [(each["start"], each["language"]) for each in timelines[-1]] == [
+            (e.start, e.language) for e in expected
+        ]
+    assert len(timelines[0]) > len(timelines[1])
+
+
 def test_stalled_uploads_fill_their_slots_only_until_they_time_out(model):
     with serving(model, jobs=1, idle_seconds=1.5) as server:
         stalled = [socket.create_connection(server.address, 60) for _ in range(4)]

@@ -70,12 +70,12 @@ async def _respond_with_error(_: Request, error: Exception) -> Response:
 
 
 def _identify(recognizer: Recognizer, upload: Upload, max_seconds: float, asked: UploadParameters) -> list[Result]:
-    return identify_channels(recognizer, upload, None, max_seconds, asked.track, asked.listen)
+    return identify_channels(recognizer, upload, None, max_seconds, asked.track, asked.listen, asked.channel)
 
 
 def _segment(recognizer: Recognizer, upload: Upload, max_seconds: float, asked: UploadParameters) -> list[Segment]:
     # One job keeps the work on the upload's own thread, which yields to calls.
-    return segment(recognizer, upload, None, max_seconds, asked.track, jobs=1)
+    return segment(recognizer, upload, None, max_seconds, asked.track, jobs=1, channel=asked.channel)
 
 
 def _upload_routes(service: Service, uploads: Uploads) -> APIRouter:

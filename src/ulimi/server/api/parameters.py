@@ -14,12 +14,13 @@ from ulimi.common.codes import Codes
 from ulimi.common.effort import Effort
 from ulimi.common.errors import UsageError
 from ulimi.common.settings import suggest
-from ulimi.inference.options import MIN_LISTEN_SECONDS, RecognitionKeywords, RecognitionOptions
+from ulimi.inference.options import MIN_LISTEN_SECONDS, SHORTEST_TURN_LIMITS, RecognitionKeywords, RecognitionOptions
 from ulimi.inference.results import Result
 from ulimi.inference.stopping import StoppingRule
 from ulimi.server.service import Service
 
 _REPEATABLE = ("languages", "prior")
+_LEAST_TURN, _MOST_TURN = SHORTEST_TURN_LIMITS
 _OTHER_NAMES = {"sample-rate": "rate"}  # Exotel's
 
 
@@ -115,6 +116,13 @@ class UploadParameters(RecognitionParameters):
         Literal["default", "all"] | NonNegativeInt,
         _parameter("Which audio track of a container: the default one, all, or a number from 0.", "all"),
     ] = "default"
+    channel: Annotated[
+        int | None, _parameter("Hear this channel alone, counted from 0. Without it, each talker's.", 0, ge=0)
+    ] = None
+    shortest_turn: Annotated[
+        float | None,
+        _parameter("The briefest change of language to look for, in seconds.", 3, ge=_LEAST_TURN, le=_MOST_TURN),
+    ] = None
     listen: Annotated[
         Literal["all"] | Annotated[float, Field(ge=MIN_LISTEN_SECONDS)] | None,
         _parameter("Seconds of a long file's speech that /v1/identify samples, or all. Without it, until sure.", 60),
