@@ -1,7 +1,7 @@
 """The features from pretrained encoders that a recipe can name."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -35,17 +35,27 @@ class EncoderExtractor(FeatureExtractor):
         return pinned
 
     @property
-    def _graph(self) -> tuple[str, str, GraphSettings]:
+    def graph(self) -> store.Graph:
         return self.encoder, self.revision, GraphSettings(self.variant, self.depth)
 
     def fetch(self) -> None:
-        store.fetch_graph(*self._graph)
+        store.fetch_graph(*self.graph)
 
     def open(self, device: str = "cpu") -> Encoder:
-        return store.open_encoder(*self._graph, device)
+        return store.open_encoder(*self.graph, device)
 
     def head_languages(self) -> Sequence[str]:
-        return store.head_languages(*self._graph)
+        return store.head_languages(*self.graph)
+
+
+def fetch_encoders(extractors: Iterable[FeatureExtractor]) -> None:
+    """Fetch the hub encoders among these together, so that the whole size is told first and nothing comes twice."""
+    graphs = (each.graph for each in extractors if isinstance(each, EncoderExtractor))
+    store.fetch_graphs(
+        (name, revision or store.find_revision(name), settings)
+        for name, revision, settings in graphs
+        if revision or not Path(name).is_dir()  # `pinned` hashes a folder, which is slow
+    )
 
 
 class EmbeddingExtractor(EncoderExtractor):

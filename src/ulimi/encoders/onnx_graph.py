@@ -10,6 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ulimi.common.arrays import Floats
+from ulimi.encoders.checkpoint import Checkpoint
 
 Affine = Callable[[str, Floats, Floats], str]
 """One of the builder's ways to compute x @ matrix.T + bias."""
@@ -24,8 +25,8 @@ _LARGEST_WEIGHT = 64
 class GraphBuilder:
     """Collects nodes. Values are passed around by name, and arrays become constants."""
 
-    def __init__(self, checkpoint: Any, prefix: str, *, quantised: bool) -> None:
-        """`checkpoint` is an open safetensors file, in which every name starts with `prefix`."""
+    def __init__(self, checkpoint: Checkpoint, prefix: str, *, quantised: bool) -> None:
+        """The name of every tensor in `checkpoint` starts with `prefix`."""
         self._checkpoint, self._prefix, self._quantised = checkpoint, prefix, quantised
         self._model = helper.make_model(
             helper.make_graph([], "encoder", [], []),
@@ -35,7 +36,10 @@ class GraphBuilder:
         self._graph = self._model.graph
 
     def weight(self, name: str) -> Floats:
-        return self._checkpoint.get_tensor(self._prefix + name).astype(np.float32)
+        return self._checkpoint.tensor(self._prefix + name).astype(np.float32)
+
+    def rows(self, name: str, numbers: Sequence[int]) -> Floats:
+        return self._checkpoint.rows(self._prefix + name, numbers).astype(np.float32)
 
     def layer(self, name: str) -> tuple[Floats, Floats]:
         """The weight and the bias."""

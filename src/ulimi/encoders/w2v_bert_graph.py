@@ -1,13 +1,14 @@
 """The first layers of w2v-BERT 2.0, a Conformer, as an ONNX graph."""
 
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import safe_open
 
 from ulimi.encoders.base import GraphSettings
+from ulimi.encoders.checkpoint import Selection, open_checkpoint
 from ulimi.encoders.onnx_graph import GraphBuilder, Input, write_about
 
 _OUTPUT_LAYERS = 2
@@ -55,6 +56,18 @@ def _convolution(graph: GraphBuilder, x: str, name: str, width: int) -> str:
     return graph.op("Add", x, graph.affine_by_frame(inner, projection, no_bias))
 
 
+def _layer_numbers(config: dict[str, Any], settings: GraphSettings) -> range:
+    return range(config["num_hidden_layers"])[: settings.depth or None]
+
+
+def select_tensors(names: Sequence[str], files: Mapping[str, bytes], settings: GraphSettings) -> dict[str, Selection]:
+    """The tensors that `build_graph` reads. Each layer is a part, so that the same pinned hashes serve every depth."""
+    layers = (f"encoder.layers.{number}" for number in _layer_numbers(json.loads(files["config.json"]), settings))
+    return {
+        part: {name: None for name in names if name.startswith(f"{part}.")} for part in ["feature_projection", *layers]
+    }
+
+
 def build_graph(source: Path, target: Path, settings: GraphSettings) -> None:
     """Write the graph of the checkpoint in `source`, cut off at `settings.depth`, into the folder `target`.
 
@@ -65,14 +78,14 @@ def build_graph(source: Path, target: Path, settings: GraphSettings) -> None:
     width, heads = config["hidden_size"], config["num_attention_heads"]
     if config["position_embeddings_type"] != "relative_key":
         raise ValueError("its positions are not relative_key")
-    with safe_open(source / "model.safetensors", "np") as checkpoint:
+    with open_checkpoint(source) as checkpoint:
         graph = GraphBuilder(checkpoint, "", quantised=settings.variant != "float32")
         graph.op("Concat", [1, heads], graph.op("Shape", "distances"), axis=0, output="bias_shape")
         graph.op("Expand", graph.op("Reshape", "distances", [1, -1]), [heads, 1], output="distances_by_head")
         matrix, bias = graph.layer("feature_projection.projection")
         x = graph.op("MatMul", graph.layer_norm("features", "feature_projection.layer_norm"), matrix.T)
         x, outputs = graph.op("Add", x, bias), []
-        for number in range(min(settings.depth or config["num_hidden_layers"], config["num_hidden_layers"])):
+        for number in _layer_numbers(config, settings):
             layer = f"encoder.layers.{number}"
             x = _half_feed_forward(graph, x, f"{layer}.ffn1")
             x = _self_attention(graph, x, f"{layer}.self_attn", config)

@@ -1,18 +1,22 @@
 """Whisper's encoder and first decoder step as an ONNX graph that takes any number of frames."""
 
 import json
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import safe_open
 
 from ulimi.common.arrays import Floats
 from ulimi.encoders.base import GraphSettings, Variant
+from ulimi.encoders.checkpoint import Selection, open_checkpoint
 from ulimi.encoders.onnx_graph import Affine, GraphBuilder, Input, write_about
 from ulimi.encoders.whisper import FIRST_GRAPH
 
 _ADAPTIVE_AFTER_LAYERS = 3  # after two, Whisper base loses a point more
+_VOCABULARY = "decoder.embed_tokens.weight"
+_UNREAD = re.compile(r"proj_out\.|model\.decoder\.layers\.\d+\.self_attn\.[qk]_proj\.")
 
 
 def _feed_forward(graph: GraphBuilder, x: str, layer: str, widen: Affine, narrow: Affine) -> str:
@@ -100,6 +104,14 @@ def _decoder_step(
     return graph.layer_norm(x, "decoder.layer_norm"), layers
 
 
+def select_tensors(names: Sequence[str], files: Mapping[str, bytes], _: GraphSettings) -> dict[str, Selection]:
+    """The tensors that `build_graph` reads, as one part. Of the vocabulary, it reads the start and language tokens."""
+    languages = json.loads(files["generation_config.json"])["lang_to_id"]
+    tokens = [json.loads(files["config.json"])["decoder_start_token_id"], *languages.values()]
+    whole: dict[str, range | None] = {name: None for name in names if not _UNREAD.match(name)}
+    return {"encoder-and-head": whole | {f"model.{_VOCABULARY}": range(min(tokens), max(tokens) + 1)}}
+
+
 def build_graph(source: Path, target: Path, settings: GraphSettings) -> None:
     """Write the graph of the checkpoint in `source` into the folder `target`. The head needs every layer.
 
@@ -120,7 +132,7 @@ def build_graph(source: Path, target: Path, settings: GraphSettings) -> None:
         ("positions", np.int64, ["steps"]),
         counts_input,
     ]
-    with safe_open(source / "model.safetensors", "np") as checkpoint:
+    with open_checkpoint(source) as checkpoint:
         graph = GraphBuilder(checkpoint, "model.", quantised=settings.variant != "float32")
         x, log_counts = _first_layers(graph, config, unmerged_layers), "log_counts"
         if adaptive:
@@ -131,13 +143,12 @@ def build_graph(source: Path, target: Path, settings: GraphSettings) -> None:
         elif unmerged_layers:
             x, log_counts = _merge_pairs(graph, x, log_counts, width)
         encoder_layers = _encoder_layers(graph, config, x, log_counts, range(unmerged_layers, layers))
-        vocabulary = graph.weight("decoder.embed_tokens.weight")
+        vocabulary = graph.rows(_VOCABULARY, [config["decoder_start_token_id"], *tokens.values()])
         encoded = graph.layer_norm(encoder_layers[-1], "encoder.layer_norm")
-        start = vocabulary[config["decoder_start_token_id"]]
-        decoded, decoder_layers = _decoder_step(graph, config, encoded, log_counts, start)
+        decoded, decoder_layers = _decoder_step(graph, config, encoded, log_counts, vocabulary[0])
     graph.op("Concat", *(graph.standardise(x, width) for x in encoder_layers), axis=0, output="encoder")
     graph.op("Concat", *decoder_layers, axis=0, output="decoder")
-    graph.op("MatMul", decoded, vocabulary[list(tokens.values())].T, output="logits")
+    graph.op("MatMul", decoded, vocabulary[1:].T, output="logits")
     graph.save(target, inputs, ["encoder", "decoder", "logits"])
     write_about(
         target,

@@ -20,7 +20,7 @@ def show_progress() -> Iterator[None]:
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    if not console.is_terminal:
+    if not console.is_terminal or _bars.get() is not None:
         yield
         return
     with Progress(console=console, transient=True, redirect_stdout=False) as bars:
