@@ -1,4 +1,5 @@
 import os
+import threading
 
 import pytest
 
@@ -39,3 +40,29 @@ def test_a_container_on_a_large_host_keeps_to_its_limits(
     monkeypatch.setattr(cores, "_MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     assert (cores.core_count(), cores.default_jobs()) == (expected_cores, expected_jobs)
+
+
+def threads_used(count=3):
+    """Check that `map_on_idle_cores` keeps the order, and return whether any item ran on another thread."""
+    outcomes = cores.map_on_idle_cores(lambda number: (number, threading.get_ident()), range(count))
+    assert [number for number, _ in outcomes] == list(range(count))
+    return {thread for _, thread in outcomes} != {threading.get_ident()}
+
+
+def test_a_lone_caller_runs_items_side_by_side(monkeypatch):
+    monkeypatch.setattr(cores, "core_count", lambda: 2)
+    both_running = threading.Barrier(2, timeout=60)
+    with cores.using_a_core():
+        assert sorted(cores.map_on_idle_cores(lambda _: both_running.wait(), "ab")) == [0, 1]
+        with pytest.raises(ZeroDivisionError):
+            cores.map_on_idle_cores(lambda number: 1 / number, [0, 1])
+        assert threads_used()  # the core was given back
+
+
+def test_no_core_is_borrowed_unasked_or_beyond_jobs_or_under_load(monkeypatch):
+    monkeypatch.setattr(cores, "core_count", lambda: 2)
+    assert not threads_used()
+    with cores.using_a_core(1):
+        assert not threads_used()
+    with cores.using_a_core(), cores.using_a_core():
+        assert not threads_used()

@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 from ulimi.common.errors import UsageError
 from ulimi.common.extras import require_extra
 from ulimi.runtime import blas
-from ulimi.runtime.cores import core_count, default_jobs
+from ulimi.runtime.cores import core_count, default_jobs, using_a_core
 from ulimi.runtime.helpers import HelperPool
 
 Item = TypeVar("Item")
@@ -37,7 +37,7 @@ class LocalExecutor:
     """Runs a thread for each job. In long work, all but one of them pass their items to helper processes."""
 
     def __init__(self, jobs: int, helpers: int) -> None:
-        self._window = TASKS_AHEAD * jobs
+        self._jobs, self._window = jobs, TASKS_AHEAD * jobs
         self._threads = ThreadPoolExecutor(jobs)
         self._helpers = HelperPool(helpers)
 
@@ -61,7 +61,8 @@ class LocalExecutor:
         help_at = time.monotonic() + HELP_AFTER_SECONDS
 
         def run(item: Item) -> Outcome:
-            return work(item) if time.monotonic() < help_at else self._helpers.run(work, item)
+            with using_a_core(self._jobs):
+                return work(item) if time.monotonic() < help_at else self._helpers.run(work, item)
 
         return run
 
