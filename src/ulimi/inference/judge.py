@@ -13,12 +13,13 @@ from ulimi.inference.growing import GrowingTurn
 from ulimi.inference.intake import Tick
 from ulimi.inference.recognizer import Recognizer
 from ulimi.inference.results import Result, Verdict
-from ulimi.inference.stopping import PAUSE_SECONDS, SHORTEST_TURN_SECONDS, CallProgress, StoppingRule, turn_has_ended
+from ulimi.inference.stopping import PAUSE_SECONDS, SHORTEST_TURN_SECONDS, CallProgress, StoppingRule, midway_estimate_due, turn_has_ended
 from ulimi.vad.network import STEP_SECONDS
 
 _LATEST_WEIGHT = 0.7  # of an estimate, against the one before: a lucky peak should not end the call
-_CHANGE_PROBABILITY = 0.2  # that a caller's turn is in another language than the turn before
-_SURE_OF_CHANGE = 0.8  # the probability from which a new language, or unknown, replaces a final verdict
+_CHANGE_PROBABILITY = 0.4  # that a turn's language is chosen afresh, whatever that of the turn before
+# The probabilities from which a final verdict is replaced. A short turn that is merely unclear leans toward unknown.
+_SURE_OF_CHANGE, _SURE_OF_UNKNOWN = 0.8, 0.9
 
 
 class CallJudge:
@@ -31,7 +32,7 @@ class CallJudge:
         self._forget_speech()
         self.verdict = self._last_turn_verdict = Verdict(status="no_speech")
         self.hurried = False
-        """While this is set, estimates are 2 s apart and a cascade stops at its lightest stage."""
+        """While this is set, there are fewer estimates and a cascade stops at its lightest stage."""
 
     @property
     def done(self) -> bool:
@@ -103,9 +104,10 @@ class CallJudge:
             return self._conclude
         if self._follow and turn_has_ended(turn, settled=settled):
             return self._close_turn
-        if self._rule.estimate_due(turn, self._turn.scored_seconds, hurried=self.hurried or settled):
-            return self._look_for_change if settled else self._update
-        return None
+        if settled:
+            is_due = not self.hurried and midway_estimate_due(turn.speech, self._turn.scored_seconds)
+            return self._look_for_change if is_due else None
+        return self._update if self._rule.estimate_due(turn, self._turn.scored_seconds, hurried=self.hurried) else None
 
     def _estimate(self, *, first_stage_only: bool = False) -> Posterior:
         """What is believed about the present turn, or about the one before if this one has no speech yet."""
@@ -149,7 +151,7 @@ class CallJudge:
         elif self._turn.seconds < SHORTEST_TURN_SECONDS:
             self._turn = GrowingTurn(self._recognizer)
         else:
-            self._look_for_change()
+            self._look_for_change(turn_ended=True)
         self._start_turn()
 
     def _start_turn(self) -> None:
@@ -157,14 +159,15 @@ class CallJudge:
             self._earlier, self._earlier_seconds = self._estimate(), self._progress.speech
         self._turn = GrowingTurn(self._recognizer)
 
-    def _look_for_change(self) -> None:
+    def _look_for_change(self, *, turn_ended: bool = False) -> None:
         """Replace the final verdict if the present turn is surely in another language, or surely in no candidate."""
         result = self._recognizer.decide(self._estimate(), self._turn.seconds)
         if result.language:
             is_change = result.language != self.verdict.language and (result.probability or 0) >= _SURE_OF_CHANGE
         else:
-            is_change = self.verdict.status != "unknown" and (result.unknown_probability or 0) >= _SURE_OF_CHANGE
-        if is_change and self._turn.seconds >= SHORTEST_TURN_SECONDS:
+            is_unknown = turn_ended and (result.unknown_probability or 0) >= _SURE_OF_UNKNOWN
+            is_change = is_unknown and self.verdict.status != "unknown"
+        if is_change:
             self._earlier_seconds = 0.0
             self._announce(result, final=True, changed=True)
 

@@ -13,6 +13,7 @@ _SURE_UNKNOWN_LOG_ODDS, _UNKNOWN_AFTER_SECONDS = -3.0, 4.0
 _FAINT_MAX_SPEECH, _FAINT_MAX_SILENCE = 20.0, 6.0
 SHORTEST_TURN_SECONDS = 1.0
 """Less speech than this, such as "OK", never changes the language."""
+_MIDWAY_SECONDS = 1.6  # of speech; with the detector's look-ahead, this estimate comes within a turn of 3 s
 _TURN_GAP_SECONDS = 0.4  # of quiet, which ends a turn
 _LONGEST_TURN_SECONDS = 4.0  # of speech; a caller may change language with no pause
 
@@ -35,6 +36,11 @@ def turn_has_ended(turn: CallProgress, *, settled: bool) -> bool:
     """Whether to close a turn of a call that is followed. Until the call is `settled`, only a pause closes one."""
     gap = _TURN_GAP_SECONDS if turn.speech >= SHORTEST_TURN_SECONDS else PAUSE_SECONDS
     return (turn.speech > 0 and turn.silence >= gap) or (settled and turn.speech >= _LONGEST_TURN_SECONDS)
+
+
+def midway_estimate_due(turn_speech: float, scored_speech: float) -> bool:
+    """Whether to look for a change of language before the turn ends. Both are seconds of the turn's speech."""
+    return scored_speech < _MIDWAY_SECONDS <= turn_speech
 
 
 @dataclass(frozen=True)
