@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ulimi.common.arrays import Mask
 from ulimi.decision.candidates import Posterior
 from ulimi.decision.turns import after_turn
 from ulimi.inference.echo_gate import EchoGate
@@ -22,13 +23,19 @@ _CHANGE_PROBABILITY = 0.4  # that a turn's language is chosen afresh, whatever t
 _SURE_OF_CHANGE, _SURE_OF_UNKNOWN = 0.8, 0.9
 
 
+def _quiet_steps_after(quiet_steps: int, speech: Mask) -> int:
+    """The count of steps since the last speech, once these further steps have passed."""
+    return int(speech[::-1].argmax()) if speech.any() else quiet_steps + len(speech)
+
+
 class CallJudge:
     """Every estimate is of the present turn, with the earlier turns as its prior."""
 
     def __init__(self, recognizer: Recognizer, rule: StoppingRule, follow: bool) -> None:
         self._recognizer, self._rule, self._follow = recognizer, rule, follow
         self._gate = EchoGate()
-        self._call_seconds, self._quiet_steps, self._ended = 0.0, 0, False
+        self._call_seconds, self._ended = 0.0, False
+        self._quiet_steps = self._line_quiet_steps = 0  # since the caller's speech, and since that or an echo
         self._forget_speech()
         self.verdict = self._last_turn_verdict = Verdict(status="no_speech")
         self.hurried = False
@@ -87,7 +94,8 @@ class CallJudge:
             self._forget_speech()
         for samples, speech, _ in ticks:
             self._turn.add(samples, speech)
-            self._quiet_steps = int(speech[::-1].argmax()) if speech.any() else self._quiet_steps + len(speech)
+            self._quiet_steps = _quiet_steps_after(self._quiet_steps, speech)
+        self._line_quiet_steps = _quiet_steps_after(self._line_quiet_steps, tick.speech)
         self._call_seconds = tick.call_seconds
         if not self._progress.speech and self._progress.silence >= PAUSE_SECONDS:
             self._gate, self._previous = EchoGate(), None  # a blip that came to nothing sets no level for the caller
@@ -100,7 +108,9 @@ class CallJudge:
     def _work_due(self) -> Callable[[], None] | None:
         call, settled = self._progress, self.verdict.final
         turn = replace(call, speech=self._turn.seconds)
-        if not settled and self._rule.limit_reached(call):
+        # An echo shows that the other side is talking. So the caller is not waiting for us, and will speak again.
+        waiting = call if self.verdict.language else replace(call, silence=self._line_quiet_steps * STEP_SECONDS)
+        if not settled and self._rule.limit_reached(waiting):
             return self._conclude
         if self._follow and turn_has_ended(turn, settled=settled):
             return self._close_turn
