@@ -187,3 +187,21 @@ def test_one_word_does_not_change_the_language(model):
         stream.feed(turn)
         stream.end_turn()
     assert (stream.verdict.language, stream.verdict.changed) == ("sw", False)
+
+
+def test_an_unsure_call_waits_for_the_next_turn_while_the_other_side_talks(model):
+    def verdict(between):
+        stream = model.stream(8000, target=1, min_probability=0.999, closed_set=True)
+        return stream.feed(np.concatenate([at_peak(SWAHILI[:12000], -3), between]))
+
+    assert verdict(quiet(6)).final
+    assert not verdict(at_peak(ENGLISH[:48000], -28)).final
+
+
+@pytest.mark.parametrize("follow", [False, True])
+def test_a_wrong_rate_names_no_language_and_says_so(model, monkeypatch, follow):
+    monkeypatch.setattr("ulimi.inference.growing.wrong_rate", lambda window: "slow" if window.seconds > 1.5 else None)
+    stream = model.stream(8000, follow=follow, min_probability=0, closed_set=True)
+    call = np.concatenate([SWAHILI, quiet(1), ENGLISH[:11000], quiet(4), ENGLISH[:11000], quiet(2)])
+    [final] = [each for each in stream.listen(chunks(call, 800)) if each.final]
+    assert (final.status, final.language, final.message) == ("uncertain", None, "slow")

@@ -10,6 +10,7 @@ from ulimi.inference.ensemble import Evidence, WindowFeatures, pooled
 from ulimi.inference.recognizer import Recognizer
 from ulimi.systems.base import window_features
 from ulimi.vad.network import STEP_SECONDS
+from ulimi.vad.rate import wrong_rate
 from ulimi.vad.windows import MIN_SPEECH_SECONDS, Window, WindowBuilder
 
 _KEPT_SECONDS = 1.8  # of speech; a shorter part has too little context, and is encoded again with what follows
@@ -67,6 +68,14 @@ class GrowingTurn:
         self._unscored += self._builder.feed(samples, speech)
         if not self.seconds:  # none yet, or a blip was taken back
             self._estimate, self.scored_seconds = None, 0.0
+
+    def rate_fault(self) -> str | None:
+        """A message if the speech shows that the call's sample rate is wrong."""
+        return next(map(wrong_rate, [*self._unscored, *self._builder.rest()]), None)
+
+    def skip_estimate(self) -> None:
+        """Count the speech so far as scored, where scoring it would say nothing."""
+        self._estimate, self.scored_seconds = None, self.seconds
 
     def score(self, *, first_stage_only: bool) -> Posterior:
         """The posterior of the turn's speech alone. It is not computed again where that would give the same."""

@@ -8,19 +8,28 @@ import numpy as np
 
 from ulimi.common.arrays import Mask
 from ulimi.decision.candidates import Posterior
-from ulimi.decision.turns import after_turn
+from ulimi.decision.turns import after_turn, mixture
 from ulimi.inference.echo_gate import EchoGate
 from ulimi.inference.growing import GrowingTurn
 from ulimi.inference.intake import Tick
 from ulimi.inference.recognizer import Recognizer
 from ulimi.inference.results import Result, Verdict
-from ulimi.inference.stopping import PAUSE_SECONDS, SHORTEST_TURN_SECONDS, CallProgress, StoppingRule, midway_estimate_due, turn_has_ended
+from ulimi.inference.stopping import (
+    PAUSE_SECONDS,
+    SHORTEST_TURN_SECONDS,
+    CallProgress,
+    StoppingRule,
+    midway_estimate_due,
+    turn_has_ended,
+)
+from ulimi.inference.turns import Turn
 from ulimi.vad.network import STEP_SECONDS
 
 _LATEST_WEIGHT = 0.7  # of an estimate, against the one before: a lucky peak should not end the call
 _CHANGE_PROBABILITY = 0.4  # that a turn's language is chosen afresh, whatever that of the turn before
-# The probabilities from which a final verdict is replaced. A short turn that is merely unclear leans toward unknown.
-_SURE_OF_CHANGE, _SURE_OF_UNKNOWN = 0.8, 0.9
+# The probabilities from which another language replaces a final verdict: during a turn, and at its end.
+_SURE_MIDWAY, _SURE_AT_END = 0.8, 0.6
+_SURE_OF_UNKNOWN = 0.9  # higher, since a short turn that is merely unclear leans toward unknown
 
 
 def _quiet_steps_after(quiet_steps: int, speech: Mask) -> int:
@@ -87,6 +96,9 @@ class CallJudge:
         self._earlier: Posterior | None = None  # what was believed at the end of the turn before
         self._earlier_seconds = 0.0  # of speech, in the earlier turns since the last change of language
         self._previous: Posterior | None = None  # the estimate before, until the verdict is final
+        self._spoken: dict[int, Posterior] = {}  # for each candidate that the caller has used, its latest turn
+        self._rate_fault: str | None = None
+        self._rate_checked_seconds = 0.0  # of speech, in the longest turn whose sample rate was checked
 
     def _add(self, tick: Tick) -> None:
         ticks, was_echo = self._gate.feed(tick)
@@ -121,13 +133,28 @@ class CallJudge:
 
     def _estimate(self, *, first_stage_only: bool = False) -> Posterior:
         """What is believed about the present turn, or about the one before if this one has no speech yet."""
+        if self._has_wrong_rate():
+            self._turn.skip_estimate()
+            return self._recognizer.candidates.prior()
         if self._earlier is not None and not self._turn.seconds:
             return self._earlier
         alone = self._turn.score(first_stage_only=first_stage_only or self.hurried)
-        return after_turn(self._earlier, alone, self._recognizer.candidates, _CHANGE_PROBABILITY)
+        if self._earlier is None:
+            return alone
+        # Callers go back to the languages that they have used, so those share the weight of the turn before.
+        likely = [self._earlier, *self._spoken.values()]
+        return after_turn(mixture(likely, [1.0] * len(likely)), alone, self._recognizer.candidates, _CHANGE_PROBABILITY)
 
-    def _decide(self, posterior: Posterior) -> Result:
-        return self._recognizer.decide(posterior, self._progress.speech)
+    def _has_wrong_rate(self) -> bool:
+        """The longest turn so far decides, until a final verdict has named a language."""
+        is_named = self.verdict.final and self.verdict.language is not None
+        if not is_named and self._turn.seconds > self._rate_checked_seconds:
+            self._rate_fault, self._rate_checked_seconds = self._turn.rate_fault(), self._turn.seconds
+        return self._rate_fault is not None
+
+    def _decide(self, posterior: Posterior, seconds: float | None = None) -> Result:
+        """The result for a posterior. By default it counts all the speech since the last change of language."""
+        return Turn(posterior, seconds or self._progress.speech, fault=self._rate_fault).result(self._recognizer)
 
     def _update(self, *, turn_ended: bool = False) -> None:
         """Make an estimate toward the first final verdict."""
@@ -137,7 +164,7 @@ class CallJudge:
         may_end = not progress.faint and (paused or self._previous is not None)
         latest = self._estimate(first_stage_only=not may_end)
         previous, self._previous = latest if paused else self._previous, latest
-        if previous is None:
+        if previous is None or self._rate_fault:
             self._announce(self._decide(latest), final=False)
             return
         blend = np.logaddexp(latest.logs + np.log(_LATEST_WEIGHT), previous.logs + np.log(1 - _LATEST_WEIGHT))
@@ -167,13 +194,16 @@ class CallJudge:
     def _start_turn(self) -> None:
         if self._turn.seconds:
             self._earlier, self._earlier_seconds = self._estimate(), self._progress.speech
+            if self._earlier.confidence >= _SURE_AT_END and not self._rate_fault:
+                self._spoken[int(self._earlier.logs.argmax())] = self._earlier
         self._turn = GrowingTurn(self._recognizer)
 
     def _look_for_change(self, *, turn_ended: bool = False) -> None:
         """Replace the final verdict if the present turn is surely in another language, or surely in no candidate."""
-        result = self._recognizer.decide(self._estimate(), self._turn.seconds)
+        result = self._decide(self._estimate(), self._turn.seconds)
         if result.language:
-            is_change = result.language != self.verdict.language and (result.probability or 0) >= _SURE_OF_CHANGE
+            is_sure = (result.probability or 0) >= (_SURE_AT_END if turn_ended else _SURE_MIDWAY)
+            is_change = is_sure and result.language != self.verdict.language
         else:
             is_unknown = turn_ended and (result.unknown_probability or 0) >= _SURE_OF_UNKNOWN
             is_change = is_unknown and self.verdict.status != "unknown"
