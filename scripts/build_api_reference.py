@@ -17,10 +17,11 @@ OTHER_NAMES = [
     ("inference.stopping", "StoppingRule"),
     ("evaluation.trials", "Trial"),
     ("evaluation.figures", "Figures"),
+    ("model.summary", "Adaptation"),
 ]
 # Members that only Ulimi's own packages use.
 INTERNAL = {
-    *("Model.recognizer", "Model.embedder", "Result.with_notes", "Verdict.with_notes"),
+    *("Model.recognizer", "Model.embedder", "Model.general", "Result.with_notes", "Verdict.with_notes"),
     *("Evaluation.closed_set", "Evaluation.coverage_curve", "Figures.headlines"),
 }
 WITHOUT_METHODS = {"StoppingRule"}

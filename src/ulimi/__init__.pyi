@@ -14,6 +14,8 @@ from .curation.grouping import GroupedClip as GroupedClip
 from .curation.grouping import Grouping as Grouping
 from .curation.split import split_languages as split_languages
 from .evaluation.figures import Evaluation as Evaluation
+from .evaluation.scores import Scores as Scores
+from .evaluation.scores import read_scores as read_scores
 from .inference.results import Result as Result
 from .inference.results import Segment as Segment
 from .inference.results import Verdict as Verdict

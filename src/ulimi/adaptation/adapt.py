@@ -19,6 +19,7 @@ from ulimi.common.languages import find_language, name_of
 from ulimi.corpus.index import ClipIndex
 from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
 from ulimi.decision.candidates import split_at_commas
+from ulimi.decision.regions import speakers_in
 from ulimi.inference.options import DEFAULT_MIN_PROBABILITY, Languages
 from ulimi.model.model import Model, load
 from ulimi.model.summary import Adaptation, ErrorBound, LanguageData
@@ -31,6 +32,7 @@ def adapt(
     model: Model | str | os.PathLike[str] | None = None,
     *,
     languages: Languages = None,
+    region: str | None = None,
     labels: CorpusSource | None = None,
     max_error: float | None = None,
     effort: Effort | None = None,
@@ -48,6 +50,8 @@ def adapt(
         raise UsageError(f"max_error is {max_error}. Give a share between 0 and 1, such as 0.05")
     if max_error is not None and labels is None:
         raise UsageError("an error rate can only be measured on labels. Make some with `ulimi label`, and add --labels")
+    if region is not None:
+        speakers_in(region)  # a wrong code fails here, before the long work
     given = model if isinstance(model, Model) else load(model)
     general = open_base_model(given.general(), effort)
     labelled = None if labels is None else read_corpus(labels, label_map, known=given.languages)
@@ -62,7 +66,7 @@ def adapt(
         if labelled:
             talkers = with_labels(talkers, labelled, general.languages, general.recipe.speech, executor, notes)
         candidates = site_languages(named or given.languages, talkers, general.languages)
-        heap = Heap.of(talkers, general, executor)
+        heap = Heap.of(talkers, general, executor, region)
         adapted = functools.partial(site_model, general, heap, talkers, candidates)
         result, held_out = adapted(None), HeldOut(talkers, heap.speakers, adapted, executor)
         report = _measured(result, held_out, max_error, executor)

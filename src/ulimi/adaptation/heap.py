@@ -54,9 +54,11 @@ class Heap:
     """(dimensions,): the centre of the general model's languages, from which the rows are measured."""
     widths: dict[int, int]
     """How many of the dimensions each stage has."""
+    region: str | None = None
+    """The country of the site, if its languages are to be likelier."""
 
     @classmethod
-    def of(cls, talkers: Sequence[Talker], general: Model, executor: Executor) -> Self:
+    def of(cls, talkers: Sequence[Talker], general: Model, executor: Executor, region: str | None = None) -> Self:
         """Embed each talker's opening speech with every encoder, or find it in the cache."""
         ensemble, stages = general.ensemble, general.recipe.all_stages
         embedded = executor.map(functools.partial(_embed, ensemble), [talker.index for talker in talkers])
@@ -77,7 +79,9 @@ class Heap:
             if stage in stages:
                 answer = answers[stages.index(stage)]
                 views[stage] = StageView(answer[:, :-1], answer[:, -1], products, products * is_cross)
-        return cls(general.languages, seconds, speakers, views, np.hstack(slopes), np.concatenate(origins), widths)
+        return cls(
+            general.languages, seconds, speakers, views, np.hstack(slopes), np.concatenate(origins), widths, region
+        )
 
     def language_map(self, stage: int, coefficients: Floats, intercepts: Floats) -> Floats:
         """The linear map that gives any embedding's products with the sums of rows in `coefficients` (rows, sums)."""

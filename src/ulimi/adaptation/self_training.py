@@ -13,6 +13,7 @@ from ulimi.adaptation.heap import Heap
 from ulimi.adaptation.talkers import STRANGER, Talker
 from ulimi.common.arrays import Floats, Mask
 from ulimi.decision.layer import DecisionLayer
+from ulimi.decision.regions import region_weights
 from ulimi.inference.site import Site, site_scores
 from ulimi.systems.base import TrialScores
 
@@ -93,7 +94,8 @@ def _relatives(heap: Heap, languages: Sequence[str], labels: Mask) -> Floats:
     for number, language in enumerate(languages):
         if language in general:
             relatives[number] = np.arange(len(general)) == general.index(language)
-    return relatives / relatives.max(axis=1, keepdims=True)
+    weights = region_weights(heap.region, languages)
+    return relatives * (weights / weights.max() / relatives.max(axis=1))[:, None]
 
 
 def site_means(weights: Floats, general_means: Floats) -> Floats:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ulimi.common.errors import CorpusError
-from ulimi.common.languages import fold, match, placeholder
+from ulimi.common.languages import match, placeholder
 from ulimi.common.wording import counted
 from ulimi.corpus.clip import Clip, Corpus
 from ulimi.corpus.index import ClipIndex, index_clips
+from ulimi.corpus.labels import is_fair, is_stranger
 from ulimi.corpus.reading import CorpusSource
-from ulimi.corpus.tables.text import find_column
 from ulimi.curation.recordings import list_recordings
 from ulimi.runtime import cache
 from ulimi.runtime.executor import Executor
@@ -21,7 +21,6 @@ MOST_TALKERS = 2000
 STRANGER = ""
 """The label of a talker who is in none of the site's languages, or who is not speech at all."""
 _DOUBTFUL_FOLDER = "doubtful"  # of `serve --collect`
-_STRANGER_WORDS = ("other", "others", "nospeech")
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,6 @@ class Talker:
         return self.index.windows[0].key
 
     @property
-    def channel(self) -> int:
-        return self.index.windows[0].channel
-
-    @property
     def speaker(self) -> str:
         """Equal for talkers who must not vouch for each other: those of one name or, with none, of one call."""
         clip = self.index.clip
@@ -53,8 +48,8 @@ class Talker:
 
 def label_of(word: str, known: Sequence[str]) -> str | None:
     """What a person's answer means: a language, as `known` spells it, or `STRANGER`, or None for no answer."""
-    if (no_language := placeholder(word)) is not None:
-        return STRANGER if fold(no_language) in _STRANGER_WORDS else None
+    if placeholder(word) is not None:
+        return STRANGER if is_stranger(word) else None
     return match(word, known, variants=False) or word
 
 
@@ -90,16 +85,6 @@ def unlabelled_talkers(audio: CorpusSource, method: Method, executor: Executor, 
     return [*talkers.values()]
 
 
-def _is_fair(clip: Clip) -> bool:
-    """`label` says how it chose each row. Agents correct only what is wrong, so the server's table has no fair rows."""
-    if clip.origin is None:
-        return True
-    header = clip.origin.listing.header
-    if chosen := find_column(header, ["chosen"]):
-        return fold(clip.origin.cells[chosen[0]]) == "random"
-    return not find_column(header, ["kept"])
-
-
 def with_labels(
     heap: Sequence[Talker], labels: Corpus, known: Sequence[str], method: Method, executor: Executor, notes: list[str]
 ) -> list[Talker]:
@@ -112,7 +97,7 @@ def with_labels(
         votes.setdefault(talker.key, Counter())[label] += 1
         speaker = clip.speaker or (old and old.index.clip.speaker)
         index = replace(talker.index, clip=replace(clip, speaker=speaker or None))
-        talkers[talker.key] = Talker(index, label, _is_fair(clip), is_typical=bool(old and old.is_typical))
+        talkers[talker.key] = Talker(index, label, is_fair(clip), is_typical=bool(old and old.is_typical))
     if disputed := [key for key, own in votes.items() if len(own) > 1]:
         example = talkers[disputed[0]].index.clip.description
         notes.append(f"ignored the labels of {counted(len(disputed), 'clip')} with two that differ, such as {example}")

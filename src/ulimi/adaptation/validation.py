@@ -9,15 +9,12 @@ import numpy as np
 from ulimi.adaptation.error_bound import THRESHOLDS, choose_threshold
 from ulimi.adaptation.talkers import STRANGER, Talker
 from ulimi.common.arrays import Floats, Ints, Mask
-from ulimi.dataset.evidence import with_cached_features
-from ulimi.evaluation.replay import replay
-from ulimi.evaluation.trials import run_trials
-from ulimi.inference.recognizer import Recognizer
+from ulimi.evaluation.replay import replay_calls
+from ulimi.evaluation.trials import Trial, run_trials
 from ulimi.inference.stopping import StoppingRule
 from ulimi.model.model import Model
 from ulimi.model.summary import Naming, Threshold
 from ulimi.runtime.executor import Executor
-from ulimi.runtime.progress import track
 
 _FOLDS = 5
 _MEASURED_SECONDS = 60.0  # of each talker's speech; a model's confidence has levelled off by then
@@ -31,6 +28,12 @@ class Answers:
     probabilities: Floats
 
     @classmethod
+    def of(cls, trials: Sequence[Trial], labels: Sequence[str]) -> "Answers":
+        posteriors = [trial.posterior for trial in trials]
+        best = [labels[int(each.logs.argmax())] if each else STRANGER for each in posteriors]
+        return cls(best, np.array([each.confidence if each else 0 for each in posteriors]))
+
+    @classmethod
     def join(cls, parts: Sequence["Answers"]) -> "Answers":
         languages = [language for part in parts for language in part.languages]
         return cls(languages, np.array([each for part in parts for each in part.probabilities]))
@@ -39,21 +42,14 @@ class Answers:
 def file_answers(model: Model, languages: Sequence[str], talkers: Sequence[Talker], executor: Executor) -> Answers:
     """What `identify` says of each talker, among `languages`."""
     recognizer, indexes = model.recognizer(languages=languages), [talker.index for talker in talkers]
-    posteriors = [trial.posterior for trial in run_trials(recognizer, indexes, executor, model.seen, _MEASURED_SECONDS)]
-    best = [recognizer.labels[each.logs.argmax()] if each else STRANGER for each in posteriors]
-    return Answers(best, np.array([each.confidence if each else 0 for each in posteriors]))
-
-
-def _call_answer(recognizer: Recognizer, rule: StoppingRule, talker: Talker) -> Answers:
-    verdict = replay(recognizer, rule, talker.index.clip, talker.channel)
-    return Answers([verdict.language or STRANGER], np.array([verdict.probability or 0]))
+    return Answers.of(run_trials(recognizer, indexes, executor, model.seen, _MEASURED_SECONDS), recognizer.labels)
 
 
 def call_answers(model: Model, talkers: Sequence[Talker], threshold: float, executor: Executor) -> Answers:
     """The final verdict of each talker's call, which stays open while it is under `threshold` or the usual target."""
     recognizer, rule = model.recognizer(min_probability=0), StoppingRule(target=max(threshold, StoppingRule.target))
-    answers = executor.map(functools.partial(_call_answer, with_cached_features(recognizer), rule), talkers)
-    return Answers.join(list(track(answers, "Replaying calls", len(talkers))))
+    trials = replay_calls(recognizer, [talker.index for talker in talkers], executor, model.seen, rule)
+    return Answers.of(trials, recognizer.labels)
 
 
 class HeldOut:

@@ -25,6 +25,7 @@ def adapt(
     languages: Annotated[
         list[str] | None, Option(metavar="sw,en", help="The languages of your lines, which become the candidates.")
     ] = None,
+    region: options.Region = None,
     labels: Annotated[
         list[Path] | None, Option(metavar="CORPUS", help="Labelled clips, among AUDIO or not. May be repeated.")
     ] = None,
@@ -42,7 +43,7 @@ def adapt(
     """Fit a model to your own recordings, with or without labels."""
     check_model_output(output, force, [*audio, *(labels or []), model, label_map])
     loaded = ulimi.load(model, **given(device=device, effort=effort))
-    asked = given(languages=languages, labels=labels or None, max_error=max_error, label_map=label_map)
+    asked = given(languages=languages, region=region, labels=labels or None, max_error=max_error, label_map=label_map)
     with show_progress():
         adapted = ulimi.adapt(audio, loaded, jobs=jobs, scheduler=scheduler, **asked)
     save_model(adapted, output, force)

@@ -39,6 +39,7 @@ def evaluate(
     families: Annotated[Path | None, Option(metavar="FILE", help="A table with language and family columns.")] = None,
     languages: options.Languages = None,
     prior: options.Prior = None,
+    region: options.Region = None,
     closed_set: options.ClosedSet = RecognitionOptions.closed_set,
     min_probability: options.MinProbability = RecognitionOptions.min_probability,
     effort: options.Effort = RecognitionOptions.effort,
@@ -74,6 +75,7 @@ def evaluate(
     asked = given(
         languages=languages,
         prior=prior,
+        region=region,
         closed_set=closed_set,
         min_probability=min_probability,
         effort=effort,

@@ -47,6 +47,7 @@ def identify(
     model: options.ModelFile = None,
     languages: options.Languages = None,
     prior: options.Prior = None,
+    region: options.Region = None,
     closed_set: options.ClosedSet = False,
     min_probability: options.MinProbability = RecognitionOptions.min_probability,
     effort: options.Effort = None,
@@ -89,6 +90,7 @@ def identify(
     asked = RecognitionKeywords(
         languages=languages,
         prior=prior,
+        region=region,
         closed_set=closed_set,
         min_probability=min_probability,
         codes=codes,
@@ -128,6 +130,7 @@ def segment(
     model: options.ModelFile = None,
     languages: options.Languages = None,
     prior: options.Prior = None,
+    region: options.Region = None,
     closed_set: options.ClosedSet = False,
     min_probability: options.MinProbability = RecognitionOptions.min_probability,
     effort: options.Effort = None,
@@ -148,6 +151,7 @@ def segment(
     asked = RecognitionKeywords(
         languages=languages,
         prior=prior,
+        region=region,
         closed_set=closed_set,
         min_probability=min_probability,
         codes=codes,

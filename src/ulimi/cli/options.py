@@ -29,6 +29,7 @@ Languages = Annotated[
 Prior = Annotated[
     list[str] | None, Option(metavar="en=0.6", help="A language's share of the calls; the others divide the rest.")
 ]
+Region = Annotated[str | None, Option(metavar="CC", help="A country, such as ZA, whose languages are likelier.")]
 ClosedSet = Annotated[bool, Option("--closed-set", help="The speech is sure to be a candidate: never say unknown.")]
 LabelMap = Annotated[
     Path | None,

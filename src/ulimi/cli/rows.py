@@ -9,7 +9,7 @@ from ulimi.runtime.result_rows import Row, RowFormat
 Format = Literal["table", "json", "csv"]
 _COLUMNS = (
     *("path", "channel", "status", "language", "name", "probability", "speech_seconds", "top", "message"),
-    *("track", "unknown_probability", "total_speech_seconds"),
+    *("track", "unknown_probability", "total_speech_seconds", "shortlist"),
 )
 
 
@@ -25,7 +25,9 @@ def _likeliest(result: Result, top: int) -> list[str]:
 def row(result: Result, form: Format, top: int) -> Row:
     """Return the fields of a CSV or JSON row."""
     fields = result.to_dict()
-    return fields | {"top": ", ".join(_likeliest(result, top))} if form == "csv" else fields
+    if form != "csv":
+        return fields
+    return fields | {"top": ", ".join(_likeliest(result, top)), "shortlist": ", ".join(result.shortlist)}
 
 
 def header(form: Format) -> str:
@@ -45,7 +47,10 @@ def line(result: Result, form: Format, top: int) -> str:
     if result.name != result.language:
         language += f" ({result.name})"
     probability = "" if result.probability is None else f"{result.probability:.2f}"
-    remarks = [f"[{remark}]" for remark in (_alternatives(result, top), result.message) if remark]
+    from ulimi.common.languages import name_of
+
+    shortlist = " or ".join(map(name_of, result.shortlist))
+    remarks = [f"[{remark}]" for remark in (shortlist, _alternatives(result, top), result.message) if remark]
     return _table_line(language, probability, f"{result.speech_seconds:.1f} s", "  ".join([_origin(result), *remarks]))
 
 

@@ -52,6 +52,7 @@ def serve(
     collect_days: Annotated[float, Option(help="Kept calls are deleted at this age.")] = ServerConfig.collect_days,
     languages: options.Languages = None,
     prior: options.Prior = None,
+    region: options.Region = None,
     closed_set: options.ClosedSet = RecognitionOptions.closed_set,
     min_probability: options.MinProbability = RecognitionOptions.min_probability,
     effort: options.Effort = RecognitionOptions.effort,

@@ -11,6 +11,7 @@ from ulimi.cli.adapt import print_adaptation
 from ulimi.cli.defaults import given
 from ulimi.cli.model_output import check_model_output, save_model
 from ulimi.cli.output import print_json, print_table, printable
+from ulimi.cli.region import print_region, region_rows
 from ulimi.common.errors import UlimiError
 from ulimi.common.wording import counted
 from ulimi.runtime.progress import show_progress
@@ -78,13 +79,17 @@ def download(effort: options.Effort = None, model: options.ModelFile = None) -> 
 
 def info(
     model: Annotated[Path | None, Argument(help="A model file.  [default: built in]")] = None,
+    region: Annotated[str | None, Option(metavar="CC", help="Show only this country's main languages.")] = None,
     form: options.TableOrJson = "table",
 ) -> None:
     """Show a model's languages, recipe, training data and format version."""
     loaded = ulimi.load(model)
     about, summary = loaded.info(), loaded.summary
     if form == "json":
-        print_json(about)
+        print_json(about | {"region": region_rows(loaded, region)} if region else about)
+        return
+    if region:
+        print_region(region_rows(loaded, region), lambda label: _reliability(summary.languages[label], loaded.effort))
         return
     facts = {
         "Format version": about["format_version"],

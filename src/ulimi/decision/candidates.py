@@ -10,6 +10,7 @@ import numpy as np
 from ulimi.common.arrays import Floats, Ints, log_softmax, log_sum_exp
 from ulimi.common.errors import UsageError
 from ulimi.common.languages import find_language
+from ulimi.decision.regions import region_weights
 from ulimi.decision.rejection import SURELY_KNOWN
 
 
@@ -90,6 +91,7 @@ class Candidates:
         languages: str | Iterable[str] | None,
         prior: str | Iterable[str] | Mapping[str, float] | None,
         closed: bool,
+        region: str | None = None,
     ) -> "Candidates":
         indices = list(range(len(known)))
         if languages is not None:
@@ -104,7 +106,9 @@ class Candidates:
         unnamed, left = len(indices) - len(shares), 1 - sum(shares.values())
         if not all(0 < share < math.inf for share in shares.values()) or (unnamed and left <= 1e-9):
             raise UsageError("priors must be above 0, and add up to less than 1 unless every candidate has one")
-        return cls(np.array(indices), np.log([shares.get(index) or left / unnamed for index in indices]), closed)
+        weights = region_weights(region, known)
+        rest = sum(weights[index] for index in indices if index not in shares)
+        return cls(np.array(indices), np.log([shares.get(n) or left * weights[n] / rest for n in indices]), closed)
 
     def prior(self) -> Posterior:
         """What is believed of speech that says nothing about its language."""

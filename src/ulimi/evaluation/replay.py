@@ -46,11 +46,6 @@ def _play(recognizer: Recognizer, rule: StoppingRule, clip: Clip, channel: int) 
     return stream.finish(), True
 
 
-def replay(recognizer: Recognizer, rule: StoppingRule, clip: Clip, channel: int) -> Verdict:
-    """Return the final verdict of a call that carries one channel of `clip`."""
-    return _play(recognizer, rule, clip, channel)[0]
-
-
 def _play_main_side(recognizer: Recognizer, rule: StoppingRule, index: ClipIndex) -> tuple[Verdict, bool]:
     """Play the channel that the clip names or, as `identify` does, the one with the most speech."""
     if index.error:

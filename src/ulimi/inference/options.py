@@ -36,6 +36,8 @@ class RecognitionOptions:
     languages: Languages = None
     """The only candidates. Other speech is unknown."""
     prior: Prior = None
+    region: str | None = None
+    """A country's ISO 3166 code. Its languages are likelier, among those that `prior` does not name."""
     closed_set: bool = False
     """The speech is sure to be in a candidate, so it is never unknown."""
     min_probability: float | None = None
@@ -63,6 +65,7 @@ class RecognitionKeywords(TypedDict, total=False):
 
     languages: Languages
     prior: Prior
+    region: str | None
     closed_set: bool
     min_probability: float | None
     effort: Effort | None

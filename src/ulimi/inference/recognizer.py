@@ -1,5 +1,6 @@
 """A model with a caller's options: from a window of speech to evidence, to a posterior, and to a result."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,17 @@ from ulimi.decision.candidates import Candidates, Posterior
 from ulimi.inference.ensemble import Ensemble, Evidence
 from ulimi.inference.results import Result
 from ulimi.vad.windows import Window
+
+_SHORTLIST_SIZES, _SHORTLIST_PROBABILITY = (2, 3), 0.9
+
+
+def _shortlist(probabilities: dict[str, float], min_probability: float) -> list[str]:
+    """The fewest of the likeliest languages that are together as sure as a name must be, and sure in any case."""
+    for size in _SHORTLIST_SIZES:
+        best = dict(itertools.islice(probabilities.items(), size))
+        if len(best) == size and sum(best.values()) >= max(_SHORTLIST_PROBABILITY, min_probability):
+            return list(best)
+    return []
 
 
 def _rounded(probability: float) -> float:
@@ -53,7 +65,7 @@ class Recognizer:
             unknown_probability=round(posterior.unknown_probability, 7),
         )
         if result.status != "ok":
-            return result
+            return replace(result, shortlist=_shortlist(result.probabilities, self.min_probability))
         best = order[0]
         return replace(
             result, language=self.codes[best], name=self.names[best], probability=_rounded(posterior.confidence)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
 Status = Literal["ok", "uncertain", "unknown", "no_speech", "error"]
-_ONLY_WHEN_SET = ("mixed", "message", "track", "total_speech_seconds")
+_ONLY_WHEN_SET = ("shortlist", "mixed", "message", "track", "total_speech_seconds")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +34,8 @@ class Result:
     """Every candidate's probability, best first. With `unknown_probability` they add up to 1, if there is speech."""
     unknown_probability: float | None = None
     """The chance that the speech is in none of the candidates. None when there is no speech."""
+    shortlist: list[str] = field(default_factory=list)
+    """Where the status is uncertain: the two or three languages that it surely is one of, if any, best first."""
     mixed: dict[str, float] = field(default_factory=dict)
     """Each language's share of the speech, when there is more than one. Turns with no name count as unknown or
     uncertain."""
@@ -49,7 +51,7 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """The fields as the command line and the server write them."""
         values = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "channels"}
-        return {key: value for key, value in values.items() if key not in _ONLY_WHEN_SET or value not in (None, {})}
+        return {key: value for key, value in values.items() if key not in _ONLY_WHEN_SET or value not in (None, {}, [])}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,7 +29,7 @@ def site_scores(directions: Floats, general_logs: Floats, known_log_odds: Floats
 @dataclass(frozen=True)
 class Site:
     relatives: Floats
-    """(languages, the general model's languages): 1 for the language itself or, for a new one, what it is taken for."""
+    """(languages, the general model's languages): the weight of the language itself or of those it is taken for."""
     language_maps: Mapping[int, Floats]
     """By stage: a linear map from its systems' joined, standardised embeddings to the distance toward each language."""
     decisions: Mapping[int, DecisionLayer]

@@ -58,8 +58,7 @@ _FINGERPRINT_DIGITS = 12
 class Model:
     """Get one from `ulimi.train`, `ulimi.add` or `ulimi.load`. Many threads may share it.
 
-    Wherever `**options` appears, it takes the fields of `RecognitionOptions`: `languages`, `prior`, `closed_set`,
-    `min_probability`, `effort`, `codes` and `shortest_turn`.
+    Wherever `**options` appears, it takes the fields of `RecognitionOptions`, such as `languages` and `effort`.
     """
 
     def __init__(
@@ -124,7 +123,7 @@ class Model:
     def recognizer(self, *, live: bool = False, **options: Unpack[RecognitionKeywords]) -> Recognizer:
         """The object under every call below, for files or for `live` calls. A wrong option fails here."""
         chosen, known = RecognitionOptions(**options), self.languages
-        candidates = Candidates.choose(known, chosen.languages, chosen.prior, chosen.closed_set)
+        candidates = Candidates.choose(known, chosen.languages, chosen.prior, chosen.closed_set, chosen.region)
         labels = tuple(known[index] for index in candidates.indices)
         names = tuple(self.summary.languages[label].name for label in labels)
         stages, codes = self._stages(chosen.effort), tuple(written_as(label, chosen.codes) for label in labels)

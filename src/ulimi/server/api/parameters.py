@@ -91,6 +91,9 @@ class RecognitionParameters(CandidateParameters):
         list[str] | None,
         _parameter("Languages' shares of the calls; the others divide the rest. It can be repeated.", "en=0.6"),
     ] = None
+    region: Annotated[
+        str | None, _parameter("A country's ISO 3166 code. Its languages are likelier.", "ZA", max_length=2)
+    ] = None
     closed_set: Annotated[
         bool | None, _parameter("The speech is sure to be in a candidate, so it is never unknown.", True)
     ] = None
