@@ -67,8 +67,9 @@ class Intake:
         self._start_signal()
 
     def _start_signal(self) -> None:
-        self._partial_tick = np.zeros(0, np.float32)
-        self._resampler, self._detector = Resampler(self._rate, WIDE_RATE, 1), Detector(1, self._method)
+        self._partial_tick: Floats = np.zeros(0, np.float32)
+        self._resampler: Resampler = Resampler(self._rate, WIDE_RATE, 1)
+        self._detector: Detector = Detector(1, self._method)
 
     def _add_tick(self, samples: Floats, speech: Mask, *, arrived: int) -> None:
         self._samples_so_far += arrived
