@@ -14,6 +14,7 @@ import against_whisper
 import builtin
 import classic
 import curation
+import idle_cores
 import install
 import interfaces
 import live
@@ -54,6 +55,7 @@ PARTS = {
     "load": load.load,
     "process": scale.process,
     "cores": scale.cores,
+    "idle-cores": idle_cores.lone_clip,
     "listen": long_files.listen,
     "second-language": long_files.second_language,
     "segment-cores": long_files.segment_cores,

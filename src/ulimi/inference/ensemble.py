@@ -14,6 +14,7 @@ from ulimi.encoders.extractors import EncoderExtractor
 from ulimi.features.extractors import FeatureExtractor
 from ulimi.inference.site import Site
 from ulimi.recipes import Recipe
+from ulimi.runtime.cores import map_on_idle_cores
 from ulimi.systems.base import TrainedSystem, TrialScores, window_features
 from ulimi.systems.encoder.trained import TrainedEncoder
 from ulimi.vad.windows import Window
@@ -116,8 +117,14 @@ class Ensemble:
     def extract(self, window: Window, stages: Sequence[int], features: WindowFeatures | None = None) -> Evidence:
         """The evidence of the first of `stages` that is sure, or else of the last."""
 
+        def rows(extractor: FeatureExtractor) -> list[Floats]:
+            return [(features or self.features)(extractor, window, self.device)]
+
         def compute(_: Sequence[int], extractors: Sequence[FeatureExtractor]) -> list[list[Floats]]:
-            return [[(features or self.features)(extractor, window, self.device)] for extractor in extractors]
+            # Only encoders gain from threads, since ONNX Runtime releases Python's lock for a whole window.
+            if self.device == "cpu" and all(isinstance(each, EncoderExtractor) for each in extractors):
+                return map_on_idle_cores(rows, extractors)
+            return [rows(extractor) for extractor in extractors]
 
         return self.cascade([window.seconds], stages, compute)[0]
 

@@ -24,6 +24,7 @@ from ulimi.corpus.hashes import Seen
 from ulimi.corpus.index import index_clips
 from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
 from ulimi.decision.candidates import Candidates
+from ulimi.encoders.extractors import fetch_encoders
 from ulimi.evaluation.conditions import Conditions, check_protocol, shared_options
 from ulimi.evaluation.figures import Evaluation
 from ulimi.evaluation.replay import replay_calls
@@ -49,6 +50,7 @@ from ulimi.model import file as modelfile
 from ulimi.model.summary import Summary
 from ulimi.recipes import Recipe
 from ulimi.runtime.blas import one_blas_thread
+from ulimi.runtime.cores import using_a_core
 from ulimi.runtime.executor import map_lazily, open_executor
 from ulimi.runtime.files import canonical_path
 
@@ -144,8 +146,7 @@ class Model:
 
     def download(self, effort: Effort | None = None) -> None:
         """Fetch and build every encoder that the effort needs. Each call below does this before its work."""
-        for encoder in self.ensemble.encoders(self._stages(effort)[-1]):
-            encoder.fetch()
+        fetch_encoders(self.ensemble.encoders(self._stages(effort)[-1]))
 
     def warm_up(self, effort: Effort | None = None) -> None:
         """Also load those encoders now, and not at the first speech that needs each."""
@@ -176,7 +177,7 @@ class Model:
         """
         check_listen(listen)
         recognizer = self._ready(**options)
-        with one_blas_thread():  # as in a batch, so that the number of cores changes no digit
+        with one_blas_thread(), using_a_core():  # as in a batch, so that the number of cores changes no digit
             return main_side(identify_channels(recognizer, audio, rate, track=track, listen=listen, channel=channel))
 
     def identify_all(
