@@ -12,14 +12,12 @@ from common import percent
 from sites import SITES, site_clips
 
 from ulimi.adaptation.adapt import site_languages, site_model
-from ulimi.adaptation.heap import OPENING_SECONDS, Heap, StageView
+from ulimi.adaptation.heap import Heap, StageView, opening_evidence
 from ulimi.adaptation.selection import Answer, Selector
 from ulimi.adaptation.talkers import Talker
 from ulimi.adaptation.validation import HeldOut, call_answers, file_answers
 from ulimi.corpus.index import index_clips
-from ulimi.dataset.evidence import load_evidence
-from ulimi.dataset.sampling import opening_examples
-from ulimi.inference.ensemble import pooled
+from ulimi.dataset.evidence import with_cached_features
 from ulimi.runtime.executor import open_executor
 from ulimi.training.base_model import open_base_model
 
@@ -35,10 +33,8 @@ class Experiment:
             indexes = [each for each in index_clips(site_clips(name), general.recipe.speech, executor) if each.windows]
             self.talkers = sorted(map(Talker, indexes), key=lambda talker: talker.key)
             self.heap = Heap.of(self.talkers, general, executor)
-        examples = (
-            opening_examples(each.index, OPENING_SECONDS, general.recipe.split_seconds) for each in self.talkers
-        )
-        self.evidence = [pooled(load_evidence(general.ensemble, each))[0] for each in examples]
+        cached = with_cached_features(general.recognizer()).ensemble
+        self.evidence = [opening_evidence(cached, talker.index) for talker in self.talkers]
         self.truth = np.array([talker.index.clip.language for talker in self.talkers])
         self.languages = sorted(set(self.truth.tolist()))
         self.known = [label for label in self.languages if label in general.languages]

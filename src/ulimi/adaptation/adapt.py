@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ulimi.adaptation.error_bound import CONFIDENCE
-from ulimi.adaptation.heap import Heap
+from ulimi.adaptation.heap import OPENING_SECONDS, Heap
 from ulimi.adaptation.self_training import self_train
 from ulimi.adaptation.talkers import STRANGER, Talker, unlabelled_talkers, with_labels
 from ulimi.adaptation.validation import HeldOut, file_answers
@@ -25,6 +25,8 @@ from ulimi.model.model import Model, load
 from ulimi.model.summary import Adaptation, ErrorBound, LanguageData
 from ulimi.runtime.executor import Executor, open_executor
 from ulimi.training.base_model import open_base_model
+
+_PROMISED_SECONDS = 60.0  # of each file's speech is scored for a promise, since a model grows surer until about then
 
 
 def adapt(
@@ -68,7 +70,8 @@ def adapt(
         candidates = site_languages(named or given.languages, talkers, general.languages)
         heap = Heap.of(talkers, general, executor, region)
         adapted = functools.partial(site_model, general, heap, talkers, candidates)
-        result, held_out = adapted(None), HeldOut(talkers, heap.speakers, adapted, executor)
+        seconds = OPENING_SECONDS if max_error is None else _PROMISED_SECONDS
+        result, held_out = adapted(None), HeldOut(talkers, heap.speakers, adapted, executor, seconds)
         report = _measured(result, held_out, max_error, executor)
     seen = general.seen.with_clips(_as_learnt(talker) for talker in talkers if talker.label != STRANGER)
     return Model(result.ensemble, replace(result.summary, adaptation=report), seen, notes, general.effort)
@@ -113,6 +116,7 @@ def _measured(model: Model, held_out: HeldOut, max_error: float | None, executor
         return report
     before = None
     if shared := [label for label in model.languages if label in general.languages]:
-        before = held_out.naming(file_answers(general, shared, held_out.talkers, executor), DEFAULT_MIN_PROBABILITY)
+        answers = file_answers(general, shared, held_out.talkers, executor, held_out.seconds)
+        before = held_out.naming(answers, DEFAULT_MIN_PROBABILITY)
     after = held_out.naming(held_out.files, report.min_probability(live=False))
     return replace(report, measured=len(held_out.talkers), before=before, after=after, recalls=held_out.recalls())

@@ -14,9 +14,10 @@ import numpy as np
 from ulimi.adaptation.talkers import Talker
 from ulimi.common.arrays import Floats, Ints
 from ulimi.corpus.index import ClipIndex
-from ulimi.dataset.evidence import load_evidence
+from ulimi.dataset.evidence import with_cached_features
+from ulimi.dataset.examples import render_all
 from ulimi.dataset.sampling import opening_examples
-from ulimi.inference.ensemble import Ensemble, pooled
+from ulimi.inference.ensemble import Ensemble, Evidence, pooled
 from ulimi.model.model import Model
 from ulimi.runtime.executor import Executor
 from ulimi.runtime.progress import track
@@ -60,7 +61,7 @@ class Heap:
     @classmethod
     def of(cls, talkers: Sequence[Talker], general: Model, executor: Executor, region: str | None = None) -> Self:
         """Embed each talker's opening speech with every encoder, or find it in the cache."""
-        ensemble, stages = general.ensemble, general.recipe.all_stages
+        ensemble, stages = with_cached_features(general.recognizer()).ensemble, general.recipe.all_stages
         embedded = executor.map(functools.partial(_embed, ensemble), [talker.index for talker in talkers])
         seconds, vectors, *answers = map(np.array, zip(*track(embedded, "Embedding", len(talkers)), strict=True))
         speakers = np.unique([talker.speaker for talker in talkers], return_inverse=True)[1]
@@ -89,9 +90,14 @@ class Heap:
         return np.column_stack([slopes, intercepts - slopes @ self.origin[: self.widths[stage]]]).astype(np.float32)
 
 
+def opening_evidence(ensemble: Ensemble, index: ClipIndex) -> Evidence:
+    """Every system's evidence of a talker's opening speech."""
+    windows = render_all(opening_examples(index, OPENING_SECONDS, ensemble.recipe.split_seconds))
+    return pooled(ensemble.extract(window, [len(ensemble.systems)]) for _, window in windows)[0]
+
+
 def _embed(ensemble: Ensemble, index: ClipIndex) -> tuple[Floats, ...]:
     """A talker's seconds of speech, its joined embedding, and each stage's log probabilities followed by its odds."""
-    examples = opening_examples(index, OPENING_SECONDS, ensemble.recipe.split_seconds)
-    [evidence] = pooled(load_evidence(ensemble, examples))
+    evidence = opening_evidence(ensemble, index)
     answers = (np.append(*ensemble.score([evidence.up_to(stage)])) for stage in ensemble.recipe.all_stages)
     return np.array(evidence.seconds), ensemble.embeddings([evidence])[0].astype(np.float32), *answers

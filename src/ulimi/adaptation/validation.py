@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ulimi.adaptation.error_bound import THRESHOLDS, choose_threshold
+from ulimi.adaptation.heap import OPENING_SECONDS
 from ulimi.adaptation.talkers import STRANGER, Talker
 from ulimi.common.arrays import Floats, Ints, Mask
 from ulimi.evaluation.replay import replay_calls
@@ -17,7 +18,6 @@ from ulimi.model.summary import Naming, Threshold
 from ulimi.runtime.executor import Executor
 
 _FOLDS = 5
-_MEASURED_SECONDS = 60.0  # of each talker's speech; a model's confidence has levelled off by then
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,16 @@ class Answers:
         return cls(languages, np.array([each for part in parts for each in part.probabilities]))
 
 
-def file_answers(model: Model, languages: Sequence[str], talkers: Sequence[Talker], executor: Executor) -> Answers:
-    """What `identify` says of each talker, among `languages`."""
+def file_answers(
+    model: Model,
+    languages: Sequence[str],
+    talkers: Sequence[Talker],
+    executor: Executor,
+    seconds: float = OPENING_SECONDS,
+) -> Answers:
+    """What `identify` says of the first `seconds` of each talker's speech, among `languages`."""
     recognizer, indexes = model.recognizer(languages=languages), [talker.index for talker in talkers]
-    return Answers.of(run_trials(recognizer, indexes, executor, model.seen, _MEASURED_SECONDS), recognizer.labels)
+    return Answers.of(run_trials(recognizer, indexes, executor, model.seen, seconds), recognizer.labels)
 
 
 def call_answers(model: Model, talkers: Sequence[Talker], threshold: float, executor: Executor) -> Answers:
@@ -56,8 +62,15 @@ class HeldOut:
     """The fairly labelled talkers, in folds by speaker. `adapted` gives the model that some talkers would teach."""
 
     def __init__(
-        self, talkers: Sequence[Talker], speakers: Ints, adapted: Callable[[Mask], Model], executor: Executor
+        self,
+        talkers: Sequence[Talker],
+        speakers: Ints,
+        adapted: Callable[[Mask], Model],
+        executor: Executor,
+        seconds: float = OPENING_SECONDS,
     ) -> None:
+        self.seconds = seconds
+        """How much of each talker's speech is scored as a file."""
         # If every talker has a label, the doubtful ones and the others together are the whole heap.
         is_complete = all(talker.label is not None and talker.is_typical for talker in talkers)
         is_fair = np.array([talker.label is not None and (talker.is_fair or is_complete) for talker in talkers])
@@ -72,7 +85,9 @@ class HeldOut:
 
     @functools.cached_property
     def files(self) -> Answers:
-        return Answers.join([file_answers(model, model.languages, own, self._executor) for model, own in self._folds])
+        return Answers.join(
+            [file_answers(model, model.languages, own, self._executor, self.seconds) for model, own in self._folds]
+        )
 
     def _outcomes(self, answers: Answers, threshold: float) -> tuple[Mask, Mask]:
         """Which talkers are named at this threshold, and which are named wrongly."""
