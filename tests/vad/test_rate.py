@@ -7,7 +7,7 @@ from conftest import speech
 from ulimi.audio.decode import open_audio, read_audio
 from ulimi.audio.simulation.telephone import simulate_line
 from ulimi.vad.rate import wrong_rate
-from ulimi.vad.windows import windows_of
+from ulimi.vad.windows import Window, windows_of
 
 PROMPTS = sorted(Path("/usr/share/asterisk/sounds").glob("*/vm-intro.wav"))
 needs_prompts = pytest.mark.skipif(not PROMPTS, reason="needs Debian's asterisk-core-sounds")
@@ -39,3 +39,16 @@ def test_a_wrong_speed_is_named_given_enough_speech(speed, name):
     window = first_window(samples, round(speed * rate))
     assert name in wrong_rate(window)
     assert wrong_rate(window.excerpt(1)) is None
+
+
+@pytest.mark.parametrize(("gain", "is_wrong"), [(2.0, True), (0.2, False)])
+def test_a_suspicion_stands_only_if_a_model_is_surer_at_the_corrected_speed(monkeypatch, gain, is_wrong):
+    monkeypatch.setattr("ulimi.vad.rate.speed_log_odds", lambda *_: np.array([3.0, -9.0]))
+    tone = np.sin(2 * np.pi * 200 * np.arange(48_000) / 16_000).astype("f4")
+
+    def log_confidence(window):
+        hertz = np.abs(np.fft.rfft(window.samples)).argmax() * 16_000 / len(window.samples)
+        return gain * (abs(hertz - 400) < 2)
+
+    message = wrong_rate(Window(tone, np.ones(75, bool), np.arange(75)), log_confidence)
+    assert ("half speed" in (message or "")) == is_wrong

@@ -9,6 +9,7 @@ import numpy as np
 from ulimi.decision.candidates import Candidates, Posterior
 from ulimi.inference.ensemble import Ensemble, Evidence
 from ulimi.inference.results import Result
+from ulimi.vad.rate import wrong_rate
 from ulimi.vad.windows import Window
 
 _SHORTLIST_SIZES, _SHORTLIST_PROBABILITY = (2, 3), 0.9
@@ -52,6 +53,15 @@ class Recognizer:
     def score(self, evidence: Sequence[Evidence]) -> Posterior:
         """Calibrated probabilities of the candidates."""
         return self.candidates.posterior(*self.ensemble.score(evidence))
+
+    def rate_fault(self, window: Window) -> str | None:
+        """A message for the user if the speech shows that its sample rate was given wrongly."""
+
+        def log_confidence(speech: Window) -> float:
+            logs, known_log_odds = self.ensemble.score([self.ensemble.extract(speech, self.stages[:1])])
+            return float(logs.max() - np.logaddexp(0, -known_log_odds))
+
+        return wrong_rate(window, log_confidence)
 
     def decide(self, posterior: Posterior, seconds: float) -> Result:
         """The result for a posterior. It names the best candidate if that one is likely enough."""

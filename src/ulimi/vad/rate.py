@@ -6,20 +6,23 @@ in each band of quefrencies. `scripts/train_rate_check.py` fits it.
 """
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
-from ulimi.audio.resample import WIDE_RATE
+from ulimi.audio.resample import WIDE_RATE, resample
 from ulimi.common.arrays import Arrays, Floats
 from ulimi.features.spectrum import frames_of, hann, power_spectrum
-from ulimi.vad.network import STEP, load_weights
+from ulimi.vad.network import STEP, STEP_SECONDS, load_weights
 from ulimi.vad.windows import Window
 
 WEIGHTS = "rate.safetensors"
 MIN_SECONDS = 1.5
 """Less speech than this is never judged."""
 MIN_LOG_ODDS = 6.0
-"""A false alarm costs a right answer, so the network must be this sure."""
+"""A false alarm costs a right answer, so the network must be this sure to need no second opinion."""
+_CORRECTIONS = (2.0, 0.5)  # the speeds that undo half speed and double speed
+_LEAST_GAIN_NATS = 0.5  # in a model's confidence, for a correction to be believed
 _MAX_FRAMES = 100  # 4 s of speech is enough, and bounds the cost
 _FRAME = 2 * STEP  # 80 ms, which resolves the harmonics of a man's voice at half speed
 _LOW_HZ, _HIGH_HZ = 200, 3400
@@ -35,12 +38,26 @@ _MESSAGES = (
 )
 
 
-def wrong_rate(window: Window) -> str | None:
-    """Return a message for the user if the speech is clearly at half or double speed, and otherwise None."""
+def wrong_rate(window: Window, log_confidence: Callable[[Window], float] | None = None) -> str | None:
+    """Return a message for the user if the speech is clearly at half or double speed, and otherwise None.
+
+    Where the network only suspects it, `log_confidence` decides: a model is far surer of a language at its right speed.
+    """
     if window.seconds < MIN_SECONDS:
         return None
     log_odds = speed_log_odds(rate_features(window), load_weights(WEIGHTS))
-    return _MESSAGES[log_odds.argmax()] if log_odds.max() > MIN_LOG_ODDS else None
+    is_wrong = log_odds.max() > MIN_LOG_ODDS
+    if log_confidence and not is_wrong and log_odds.max() > 0:
+        opening = window.excerpt(_MAX_FRAMES * STEP_SECONDS)
+        corrected = _at_speed(opening, _CORRECTIONS[log_odds.argmax()])
+        is_wrong = log_confidence(corrected) > log_confidence(opening) + _LEAST_GAIN_NATS
+    return _MESSAGES[log_odds.argmax()] if is_wrong else None
+
+
+def _at_speed(window: Window, speed: float) -> Window:
+    samples = resample(window.samples, WIDE_RATE, round(WIDE_RATE / speed))
+    steps = np.arange(len(samples) // STEP)
+    return Window(samples[: len(steps) * STEP], window.speech[(steps * speed).astype(int)], steps)
 
 
 def speed_log_odds(features: Floats, weights: Arrays) -> Floats:
