@@ -4,7 +4,6 @@ ARG EFFORT=normal
 COPY pyproject.toml README.md LICENSE /source/
 COPY src /source/src
 RUN python -m venv /opt/ulimi/venv && /opt/ulimi/venv/bin/pip install --no-cache-dir "/source[serve]"
-# The weights stay behind in this stage. Only the encoders that are built from them are kept.
 RUN ULIMI_CACHE=/opt/ulimi/cache /opt/ulimi/venv/bin/ulimi download --effort "$EFFORT"
 
 FROM python:3.12-slim

@@ -86,8 +86,9 @@ def _upload_routes(service: Service, uploads: Uploads) -> APIRouter:
         """The language of a recording. With several talkers or tracks, it is the one with the most speech."""
         results, parameters, _ = await uploads.analyse(request, _identify)
         body = parameters.result_body(main_side(results))
-        service.metrics.count_result("upload", request.state.log["model"], body)
-        request.state.log.update(verdict_fields(body))
+        model = request.state.log.pop("model")  # it follows the result, as in a call's line
+        service.metrics.count_result("upload", model, body)
+        request.state.log.update(verdict_fields(body), model=model)
         return JSONResponse(body)
 
     @router.post("/v1/segment", **operation(list[Segment], UploadParameters, _UPLOAD_ERRORS))

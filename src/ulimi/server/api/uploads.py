@@ -17,6 +17,7 @@ from starlette.types import Message, Receive
 
 from ulimi.audio.sources import Upload
 from ulimi.inference.recognizer import Recognizer
+from ulimi.runtime.cores import using_a_core
 from ulimi.server.api.errors import UnavailableError
 from ulimi.server.api.parameters import UploadParameters
 from ulimi.server.config import UPLOADS_PER_CORE
@@ -58,7 +59,8 @@ class Uploads:
 
                 def work() -> Outcome:
                     recognizer = model.recognizer(**options)
-                    return analysis(recognizer, upload, self._config.max_audio_seconds, parameters)
+                    with using_a_core(self._config.cores_per_process):
+                        return analysis(recognizer, upload, self._config.max_audio_seconds, parameters)
 
                 with self._service.metrics.work.labels("upload").time():
                     return await self._run(request, upload, work), parameters, upload.name
