@@ -211,6 +211,10 @@ def test_the_bars_are_the_servers_own_figures_without_the_noise(page, files):
     page.route("**/v1/identify*", lambda route: route.fulfill(json=result))
     page.set_input_files("#file", files / "swahili.wav")
     expect(page.locator(".bar")).to_have_text(["Swahili62%", "Another language25%", "English13%"])
+    result["mixed"] = {"sw": 0.5, "unknown": 0.3, "en": 0.2}
+    page.set_input_files("#file", files / "swahili.wav")
+    expect(page.locator("#verdict")).to_have_text("Swahili, English and another language")
+    expect(page.locator(".bar")).to_have_text(["Swahili50%", "Another language30%", "English20%"])
 
 
 def test_the_pages_fit_a_phone_and_the_reference_gives_this_servers_address(page, server, files):

@@ -20,7 +20,11 @@ export function showMessage(headline, text = "") {
 const sidesOf = (result) => result.channels ?? [result];
 
 function sideHeadline(side) {
-  if (side.mixed) return Object.keys(side.mixed).map(nameOf).join(" and ");
+  if (side.mixed) {
+    const { unknown, uncertain, ...named } = side.mixed;
+    const parts = [...Object.keys(named).map(nameOf), unknown && "another language", uncertain && "unclear speech"];
+    return new Intl.ListFormat("en-GB").format(parts.filter(Boolean)).replace(/^another/, "Another");
+  }
   return side.status === "ok" ? side.name : STATUS_LABELS[side.status];
 }
 
