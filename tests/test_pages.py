@@ -144,16 +144,16 @@ def test_a_live_answer_is_marked_final_and_a_double_click_opens_one_microphone(p
 def test_languages_typed_while_speaking_apply_to_all_that_was_said_even_after_a_typo(page, files):
     connect_microphone(page, files / "french.wav")
     page.click("#microphone")
-    expect(page.locator("#stage")).to_be_visible()
+    expect(page.locator("#detail")).to_contain_text("s of speech")
     heard = float(re.search(r"([\d.]+) s of speech", page.inner_text("#detail"))[1])
     set_field(page, "#languages", "fr,qqq")
     expect(page.locator("#detail")).to_contain_text("The recording goes on")
     page.evaluate("tracks[0].enabled = false")  # from here on, the microphone gives silence
     set_field(page, "#languages", "fr,sw")
-    expect(page.locator("#stage")).to_be_visible()
+    expect(page.locator("#detail")).to_contain_text("s of speech")
     with page.expect_request("**/v1/identify?languages=fr%2Csw"):
         page.click("#microphone")
-    expect(page.locator("#detail")).to_contain_text("microphone.wav")
+    expect(page.locator("#detail")).to_contain_text("microphone.wav:")
     expect(page.locator("#stage")).to_have_text("Final")
     assert float(re.search(r"([\d.]+) s of speech", page.inner_text("#detail"))[1]) > heard - 0.3
     assert page.evaluate("tracks.length") == 1

@@ -42,7 +42,9 @@ export function openStream(rate, signal, onVerdict, onEnd) {
   const token = tokenBytes().map((byte) => byte.toString(16).padStart(2, "0")).join("");
   const socket = new WebSocket(address, ["ulimi", `token.${token}`]);
   let error = new Error("The server did not take the call. It may be busy or restarting: try again shortly.");
-  signal.addEventListener("abort", () => socket.close());
+  // A browser counts a socket that is closed while it connects as a failure, and delays the next one.
+  const closeIfAborted = () => signal.aborted && socket.readyState === WebSocket.OPEN && socket.close();
+  signal.addEventListener("abort", closeIfAborted);
   socket.onmessage = ({ data }) => {
     const verdict = JSON.parse(data);
     if (verdict.status === "error") error = new Error(sentence(verdict.message));
@@ -52,6 +54,7 @@ export function openStream(rate, signal, onVerdict, onEnd) {
   return new Promise((resolve) => {
     socket.onopen = () => {
       error = new Error("The server ended the call.");
+      closeIfAborted();
       resolve((samples) => socket.readyState === WebSocket.OPEN && socket.send(samples));
     };
   });

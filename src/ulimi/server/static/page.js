@@ -111,7 +111,9 @@ async function speak(signal) {
     try {
       await loadLanguages(streaming);
       if (streaming.aborted) return;
-      send = await openStream(rate, streaming, showResult, showError);
+      const sendToStream = await openStream(rate, streaming, showResult, showError);
+      if (streaming.aborted) return;
+      send = sendToStream;
       chunks.forEach((chunk) => send(chunk));
     } catch (error) {
       showError(error);

@@ -58,8 +58,9 @@ export function showResult(result) {
   const seconds = sides.reduce((total, side) => total + side.speech_seconds, 0);
   const provisional = result.final === false;
   const speech = seconds > 0 && `${seconds.toFixed(1)} s of speech${provisional ? " so far" : ""}.`;
-  const shortlist = !several && result.shortlist?.length && `It is one of: ${result.shortlist.map(nameOf).join(", ")}.`;
-  const note = !result.mixed && result.message && `Note: ${result.message}.`;
+  const shortlist = !several && !result.mixed && result.shortlist?.length && `It is one of: ${result.shortlist.map(nameOf).join(", ")}.`;
+  const remarks = result.message?.split("; ").filter((each) => !each.startsWith("more than one language")); // the bars say so
+  const note = remarks?.length && `Note: ${remarks.join("; ")}.`;
   const advice = !several && !result.mixed && !provisional && ADVICE[result.status];
   const lines = [result.path && `${result.path}:`, speech, shortlist, advice, note];
   showMessage(headlineOf(result), lines.filter(Boolean).join(" "));
