@@ -14,6 +14,7 @@ from pathlib import Path
 from safetensors import SafetensorError
 
 from ulimi.common.errors import ModelError, UlimiError
+from ulimi.encoders import plugins
 from ulimi.encoders.base import Encoder, GraphSettings
 from ulimi.encoders.checkpoint import WEIGHTS, Part, Selection, plan_part
 from ulimi.encoders.download import Download, announce, known_encoders
@@ -72,6 +73,8 @@ def _architecture_in(folder: Path) -> Architecture:
 
 def find_revision(name: str) -> str:
     """What pins the weights called `name`: a hub commit, or the hash of a folder's weights."""
+    if plugins.is_plugged_in(name):
+        return plugins.find_revision(name)
     folder = Path(name)
     if not folder.is_dir():
         known = known_encoders().get(name)
@@ -95,7 +98,9 @@ def fetch_graphs(graphs: Iterable[Graph]) -> None:
     """Download and build those of the graphs that the cache lacks, after saying how much will come in all."""
     missing: dict[tuple[str, str], list[GraphSettings]] = {}
     for name, revision, settings in graphs:
-        if not _graph_folder(revision, settings).is_dir():
+        if plugins.is_plugged_in(name):
+            open_encoder(name, revision, settings)  # a plug-in fetches as it opens
+        elif not _graph_folder(revision, settings).is_dir():
             missing.setdefault((name, revision), []).append(settings)
     if not missing:
         return
@@ -114,6 +119,8 @@ def fetch_graph(name: str, revision: str, settings: GraphSettings) -> Path:
 
 def head_languages(name: str, revision: str, settings: GraphSettings) -> Sequence[str]:
     """`Encoder.languages`, without loading the graph."""
+    if plugins.is_plugged_in(name):
+        return open_encoder(name, revision, settings).languages
     return read_about(fetch_graph(name, revision, settings)).get("languages", [])
 
 
@@ -125,6 +132,8 @@ def open_encoder(name: str, revision: str, settings: GraphSettings, device: str 
 
 @functools.cache
 def _open(name: str, revision: str, settings: GraphSettings, device: str) -> Encoder:
+    if plugins.is_plugged_in(name):
+        return plugins.open_encoder(name, revision, settings, device)
     folder = fetch_graph(name, revision, settings)
     return ARCHITECTURES[read_about(folder).get("model_type", "whisper")].open(folder, device)
 

@@ -7,11 +7,23 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Self, get_args
 
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import (
+    Field,
+    PlainSerializer,
+    PositiveInt,
+    SerializationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from ulimi.common.effort import Effort
-from ulimi.common.errors import RecipeError
+from ulimi.common.errors import ModelError, RecipeError
+from ulimi.common.plugins import SYSTEMS, load_plugin, plugin_names
 from ulimi.common.settings import Settings, read_toml, shipped_names, suggest, toml_text, validate
+from ulimi.encoders.extractors import fetch_encoders
+from ulimi.systems.base import System
 from ulimi.systems.embedded import Embedded
 from ulimi.systems.encoder.system import EncoderSystem
 from ulimi.systems.fisher import Fisher
@@ -25,9 +37,33 @@ from ulimi.systems.tokenizer import Tokenizer
 from ulimi.systems.units import Units
 from ulimi.vad.detector import Method
 
+_OwnSystem = (
+    Embedded | EncoderSystem | Fisher | Gmm | GmmUbm | Hmm | Ivector | Phonotactic | Supervector | Tokenizer | Units
+)
+_OWN_TYPES = [name for kind in get_args(_OwnSystem) for name in get_args(kind.model_fields["type"].annotation)]
+
+
+def _own_or_plugged_in(given: Any, validate_own: ValidatorFunctionWrapHandler) -> Any:
+    """Validate a system's settings by the class that its `type` names: one of Ulimi's, or else a plug-in's."""
+    name = given.get("type") if isinstance(given, Mapping) else getattr(given, "type", None)
+    if not isinstance(name, str) or name in _OWN_TYPES:
+        return validate_own(given)
+    if name not in (installed := plugin_names(SYSTEMS)):
+        advice = suggest(name, [*_OWN_TYPES, *installed])
+        # Pydantic passes this error on, so a model that lacks only its plug-in is not called damaged.
+        raise ModelError(f"no system has the type {name!r:.40}. If it is a plug-in's, install its package. {advice}")
+    kind = load_plugin(SYSTEMS, name)
+    if not (isinstance(kind, type) and issubclass(kind, System)):
+        raise ModelError(f"the plug-in {name!r} is no subclass of ulimi.systems.base.System. Correct its entry point")
+    return kind.model_validate(given)
+
+
+def _dump(system: System, info: SerializationInfo) -> dict[str, Any]:
+    return system.model_dump(mode=info.mode)
+
+
 AnySystem = Annotated[
-    Embedded | EncoderSystem | Fisher | Gmm | GmmUbm | Hmm | Ivector | Phonotactic | Supervector | Tokenizer | Units,
-    Field(discriminator="type"),
+    _OwnSystem, Field(discriminator="type"), WrapValidator(_own_or_plugged_in), PlainSerializer(_dump)
 ]
 Overrides = Mapping[str, Any] | Iterable[str] | None
 """Settings to change: {"components": 128}, or ["components=128"]."""
@@ -57,7 +93,7 @@ class Recipe(Settings):
     """If above 0, a language's prior is its number of speakers, by Unicode's CLDR, to this power."""
     backend: bool = False
     folds: int = Field(3, ge=0, le=20)
-    """Of cross-validation. 0 leaves raw scores: no back end, calibration or unknown."""
+    """The number of folds of cross-validation. 0 leaves raw scores: no back end, calibration or unknown."""
     calibration_seconds: float = Field(600.0, ge=10)
     """The most speech of each language that cross-validation uses."""
     unknown_rate: float = Field(0.05, ge=0, le=0.5)
@@ -78,7 +114,8 @@ class Recipe(Settings):
         return sorted({stage for effort in get_args(Effort) for stage in self.stages(effort)} | {len(self.systems)})
 
     def pinned(self) -> Self:
-        """With anything that could later change, such as an encoder's revision, written down."""
+        """Return the recipe with all that could later change, such as an encoder's revision, written down."""
+        fetch_encoders(system.extractor for system in self.systems)
         return self.model_copy(update={"systems": tuple(system.pinned() for system in self.systems)})
 
     @model_validator(mode="after")
@@ -110,7 +147,10 @@ def load_recipe(recipe: str | os.PathLike[str] | Recipe = "default", settings: O
     """A recipe by name or from a TOML file, with `settings` changed."""
     if not isinstance(recipe, Recipe):
         name = os.path.basename(recipe).removesuffix(".toml")  # noqa: PTH119
-        recipe = validate(Recipe, {"name": name, **read_toml(recipe, __name__)}, str(recipe))
+        try:
+            recipe = validate(Recipe, {"name": name, **read_toml(recipe, __name__)}, str(recipe))
+        except ModelError as error:
+            raise RecipeError(f"{recipe}: {error}") from error
     values = recipe.model_dump(mode="json")
     for key, value in settings.items() if isinstance(settings, Mapping) else map(_parse, settings or ()):
         _change(values, key, value)
