@@ -12,7 +12,6 @@ import accuracy
 import adaptation
 import against_whisper
 import builtin
-import classic
 import curation
 import idle_cores
 import install
@@ -44,7 +43,6 @@ PARTS = {
     "label": adaptation.selection,
     "max-error": adaptation.error_bound,
     "recipes": accuracy.recipes,
-    "classic": classic.settings,
     "phonotactics": accuracy.phonotactics,
     "install": install.size,
     "detector": accuracy.detector,
