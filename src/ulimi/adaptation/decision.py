@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ulimi.common.arrays import Floats, Mask
+from ulimi.common.arrays import Floats, Mask, log_softmax
 from ulimi.decision.calibration import fit_weights, fuse, score_weights
 from ulimi.decision.cascade import NEVER_SURE
 from ulimi.decision.layer import DecisionLayer
@@ -15,6 +15,8 @@ from ulimi.systems.encoder.rejection import FEWEST_LANGUAGES
 
 _USUAL_WEIGHTS = np.array([[0.17, 0.47], [0.35, 0.35]])
 """Of the site's score and the general model's, each in short trials and in long ones, until labels say otherwise."""
+_GENERAL_ALONE = np.array([[0.0, 0.0], [1.0, 1.0]])
+_ENOUGH_TALKERS = 8  # of a language, for its mean at the site to count in full
 _LABELS_FOR_HALF = 20  # labels at which the weights that they give count as much as the usual ones
 _EVEN_SHARE = 0.5  # of the prior is spread evenly, so that a language which the heap lacks can still be named
 _CANDIDATES_FOR_HALF = 40  # candidates at which the log prior counts for half
@@ -51,11 +53,18 @@ def _log_priors(targets: Targets) -> Floats:
     return np.log(shares) * len(counts) / (len(counts) + _CANDIDATES_FOR_HALF)
 
 
+def _unlabelled_weights(targets: Targets) -> Floats:
+    """The usual weights, as far as the heap has moved the likely languages' means, and else the general model alone."""
+    priors = np.exp(log_softmax(_log_priors(targets)))
+    support = priors @ np.minimum(targets.weights.sum(axis=0) / _ENOUGH_TALKERS, 1)
+    return support * _USUAL_WEIGHTS + (1 - support) * _GENERAL_ALONE
+
+
 def _calibrated_weights(scores: Floats, seconds: Floats, targets: Targets) -> Floats:
     """The usual weights, with each score's scaled to suit the labels. Those are too few to show how duration counts."""
     labelled, truth = np.nonzero(targets.labels)
     if len(np.unique(truth)) < 2:
-        return _USUAL_WEIGHTS
+        return _unlabelled_weights(targets)
     weighted = scores[labelled] * score_weights(seconds[labelled], _USUAL_WEIGHTS)[..., None]
     counts = np.bincount(truth)
     shares = targets.weights[labelled, truth] / np.maximum(counts, np.median(counts[counts > 0]))[truth]

@@ -87,7 +87,7 @@ def is_fair(clip: Clip) -> bool:
         return True
     header = clip.origin.listing.header
     if chosen := find_column(header, ["chosen"]):
-        return fold(clip.origin.cells[chosen[0]]) != "doubtful"
+        return fold(clip.origin.cells[chosen[0]]) == "random"
     return not find_column(header, ["kept"])
 
 
