@@ -83,6 +83,8 @@ class Candidates:
     log_priors: Floats
     closed: bool
     """Whether the speech is sure to be in one of them."""
+    narrowing: float = 0.0
+    """The log of how many of the model's languages there are for each candidate."""
 
     @classmethod
     def choose(
@@ -108,7 +110,8 @@ class Candidates:
             raise UsageError("priors must be above 0, and add up to less than 1 unless every candidate has one")
         weights = region_weights(region, known)
         rest = sum(weights[index] for index in indices if index not in shares)
-        return cls(np.array(indices), np.log([shares.get(n) or left * weights[n] / rest for n in indices]), closed)
+        log_priors = np.log([shares.get(n) or left * weights[n] / rest for n in indices])
+        return cls(np.array(indices), log_priors, closed, math.log(len(known) / len(indices)))
 
     def prior(self) -> Posterior:
         """What is believed of speech that says nothing about its language."""
@@ -125,4 +128,4 @@ class Candidates:
         if self.closed:
             return Posterior(narrowed, SURELY_KNOWN)
         rivals = log_sum_exp(np.append(outside, -known_log_odds))
-        return Posterior(narrowed, float(log_sum_exp(inside) - rivals + np.log(logs.size / inside.size)))
+        return Posterior(narrowed, float(log_sum_exp(inside) - rivals + self.narrowing))

@@ -16,7 +16,7 @@ import numpy as np
 
 from ulimi.common.arrays import Floats, Ints, Mask
 from ulimi.decision.candidates import Posterior
-from ulimi.decision.turns import best_states
+from ulimi.decision.turns import best_states, state_logs
 from ulimi.features.extractors import FeatureExtractor
 from ulimi.inference.cuts import Cutter
 from ulimi.inference.ensemble import Evidence
@@ -33,10 +33,12 @@ _BLOCK_SECONDS = 60.0  # of speech is searched at a time, so that memory does no
 _LONGEST_WINDOW_SECONDS = 1.5 * WINDOW_SECONDS  # as `WindowBuilder` makes them
 _SHORTEST_SHARE = 0.72  # of `shortest_turn`, for the shortest stretch, since a turn's edges are never exact
 _LONGEST_UNIT = 3  # times the shortest stretch
-_LONGEST_STRETCH_STEPS = 300
-_VOICE_NATS, _UNIT_NATS = 340.0, 180.0  # the cost of a cut between voices, and between units of one voice
-_UNIT_CHANGE_NATS, _VOICE_CHANGE_NATS = 1.0, 0.3  # the cost of a change of language at each of those
-_CANDIDATE_NATS = 2.0  # in each unit, for a candidate against the model's other languages
+_LONGEST_STRETCH_STEPS = 300  # 12 s
+_VOICE_NATS, _UNIT_NATS = 300.0, 180.0  # the cost of a cut between voices, and between units of one voice
+_CLEAR_VOICE_NATS = 340.0  # at this cost, about one clip of one voice in eight is still cut
+# The cost of a change of language at each kind of cut, as a multiple of the log of the number of states.
+_VOICE_CHANGE_COST, _UNIT_CHANGE_COST = 0.1, 0.25
+_CANDIDATE_NATS = 3.0  # in each unit, for a candidate against the model's other languages
 _SURE_PROBABILITY = 0.9
 
 
@@ -91,10 +93,10 @@ class _Search:
         speech = self._speech
         if fault := wrong_rate(speech):
             return [replace(Turn.faulty(self._recognizer, fault, speech.seconds), spans=_spans(speech))]
-        edges = self._whole
         if speech.seconds >= 2 * self._recognizer.shortest_turn and (not screen or self._may_change()):
-            edges = self._proposed_edges()
-        edges, posteriors = self._joined_stretches(edges)
+            edges, posteriors = self._joined_stretches(self._proposed_edges())
+        else:
+            edges, posteriors = self._whole, [self._whole_posterior]
         parts = [speech.part(start, stop) for start, stop in itertools.pairwise(edges)]
         return [Turn(posterior, part.seconds, _spans(part)) for part, posterior in zip(parts, posteriors, strict=True)]
 
@@ -102,41 +104,52 @@ class _Search:
     def _cutter(self) -> Cutter:
         return Cutter(self._speech)
 
-    def _voice_edges(self, longest: int) -> Ints:
-        return self._cutter.edges(
-            0, self._whole[1], self._shortest, max(longest, _LONGEST_UNIT * self._shortest), _VOICE_NATS
-        )
+    @functools.cached_property
+    def _whole_posterior(self) -> Posterior:
+        return self._recognizer.score(self._evidence(self._whole, self._recognizer.stages)[0])
+
+    def _voice_edges(self, longest: int, cut_nats: float) -> Ints:
+        longest = max(longest, _LONGEST_UNIT * self._shortest)
+        return self._cutter.edges(0, self._whole[1], self._shortest, longest, cut_nats)
 
     def _unit_edges(self, voices: Ints) -> Ints:
         limits = self._shortest, _LONGEST_UNIT * self._shortest, _UNIT_NATS
         return np.unique(np.concatenate([self._cutter.edges(*voice, *limits) for voice in itertools.pairwise(voices)]))
 
     def _may_change(self) -> bool:
-        """Whether the voice changes, or the whole is in doubt and the first stage hears two languages in its units."""
-        if len(self._voice_edges(longest=self._whole[1])) > 2:
-            return True
-        if _is_sure(self._recognizer.score(self._evidence(self._whole, self._recognizer.stages)[0])):
+        """Whether the first stage hears a language for each of two voices, or two in a clip that is in doubt."""
+        first_stage = self._recognizer.stages[:1]
+        voices = self._voice_edges(self._whole[1], _CLEAR_VOICE_NATS)
+        if len(voices) > 2:
+            posteriors = map(self._recognizer.score, self._evidence(voices, first_stage))
+            if len({state_logs(posterior).argmax() for posterior in posteriors}) > 1:
+                return True
+        if _is_sure(self._whole_posterior):
             return False
-        units = self._evidence(self._unit_edges(self._whole), self._recognizer.stages[:1])
-        return bool(_changes(self._states(units)).any())
+        return bool(_changes(self._states(self._evidence(self._unit_edges(voices), first_stage))).any())
 
     def _proposed_edges(self) -> Ints:
         """Wherever a turn might end. A needless cut costs only time, since the stretches are joined again."""
-        voices = self._voice_edges(_LONGEST_STRETCH_STEPS)
+        voices = self._voice_edges(_LONGEST_STRETCH_STEPS, _VOICE_NATS)
         units = self._unit_edges(voices)
         # A unit is too short to be told from an unknown language, so its states are all the model's own languages.
         evidence = self._evidence(units, self._recognizer.stages[:1])
         logs = np.array([self._recognizer.ensemble.score(unit)[0] for unit in evidence])
         logs[:, self._recognizer.candidates.indices] += _CANDIDATE_NATS
         is_new_voice = np.isin(units[1:-1], voices)
-        states = best_states(logs, np.where(is_new_voice, _VOICE_CHANGE_NATS, _UNIT_CHANGE_NATS))
+        costs = np.where(is_new_voice, _VOICE_CHANGE_COST, _UNIT_CHANGE_COST)
+        states = best_states(logs, costs * np.log(len(self._recognizer.labels) + 1))
         return units[np.r_[True, is_new_voice | _changes(states), True]]
 
     def _joined_stretches(self, edges: Ints) -> tuple[Ints, list[Posterior]]:
         """The edges that remain once neighbours in one language are joined, and the posterior between each two."""
         recognizer = self._recognizer
         evidence = self._evidence(edges, recognizer.stages)
-        while len(evidence) > 1 and not (is_change := _changes(self._states(evidence))).all():
+        # At first no stretch counts as short, so that several can make up one turn in a language that was left out.
+        for is_first in itertools.chain([True], itertools.repeat(False)):
+            is_change = _changes(self._states(evidence, as_long=is_first and recognizer.candidates.narrowing > 0))
+            if is_change.all() and not is_first:
+                break
             kept = np.flatnonzero(np.r_[True, is_change, True])
             evidence = [self._union(edges[[a, b]], evidence[a:b]) for a, b in itertools.pairwise(kept)]
             edges = edges[kept]
@@ -150,8 +163,8 @@ class _Search:
             return summed
         return self._evidence(edges, self._recognizer.stages)[0]
 
-    def _states(self, evidence: Sequence[list[Evidence]]) -> Ints:
-        seconds = [sum(part.seconds for part in stretch) for stretch in evidence]
+    def _states(self, evidence: Sequence[list[Evidence]], *, as_long: bool = False) -> Ints:
+        seconds = [math.inf if as_long else sum(part.seconds for part in stretch) for stretch in evidence]
         return stretch_states(self._recognizer, [self._recognizer.score(stretch) for stretch in evidence], seconds)
 
     def _evidence(self, edges: Ints, stages: Sequence[int]) -> list[list[Evidence]]:

@@ -14,9 +14,13 @@ from ulimi.inference.ensemble import Evidence
 from ulimi.inference.recognizer import Recognizer
 from ulimi.inference.results import Result
 
-_CHANGE_NATS, _LANGUAGE_NATS = 1.0, 0.0
-_UNKNOWN_NATS, _UNKNOWN_HALF_SECONDS = 2.0, 2.0
-_OWN_LANGUAGE_PROBABILITY = 0.5  # that a turn is not in the language of the other turns in its state
+# The costs of a change and of a further language, as multiples of the log of the number of states: among many
+# languages, some relative often fits a stretch by chance.
+_CHANGE_COST, _LANGUAGE_COST = 0.25, 0.9
+_SHORT_SECONDS, _LONG_SECONDS = 2.5, 6.0  # of a stretch's speech
+_SHORT_UNKNOWN_NATS = -2.5
+_NARROWING_SHARE = 0.6
+_OTHER_LANGUAGE_PROBABILITY = 0.5  # that a turn is not in the language of the other turns in its state
 _SAMPLE_CHANGE_NATS, _SAMPLE_LANGUAGE_NATS = 1.0, 12.0  # together more than one sample can give, however sure it is
 _LEAST_SHARE = 0.05  # of the speech, for a language to be listed in `mixed`
 _LEAST_SAMPLED_SHARE = 0.08  # a model is wrong on some short samples, and often in the same way
@@ -48,17 +52,22 @@ class Turn:
 
 
 def _evidence(recognizer: Recognizer, posteriors: Sequence[Posterior], seconds: Sequence[float]) -> Floats:
-    """`log_likelihoods`, with less for `unknown` in a short stretch, which is often too short to fit any language."""
+    """`log_likelihoods`, with the evidence for `unknown` set by each stretch's length.
+
+    A short stretch often fits no language for want of speech. A long one in a candidate is seldom in doubt, so it gives
+    back part of the advantage that narrowing gave the candidates, which would otherwise count again in every stretch.
+    """
     logs = log_likelihoods(posteriors, recognizer.candidates)
-    logs[:, -1] -= _UNKNOWN_NATS * _UNKNOWN_HALF_SECONDS / (np.array(seconds) + _UNKNOWN_HALF_SECONDS)
+    long_nats = _NARROWING_SHARE * recognizer.candidates.narrowing
+    logs[:, -1] += np.interp(seconds, [_SHORT_SECONDS, _LONG_SECONDS], [_SHORT_UNKNOWN_NATS, long_nats])
     return logs
 
 
 def stretch_states(recognizer: Recognizer, posteriors: Sequence[Posterior], seconds: Sequence[float]) -> Ints:
     """The state of each of some stretches of speech that follow one another."""
     logs = _evidence(recognizer, posteriors, seconds)
-    # Among many languages, some relative often fits a stretch by chance.
-    return best_states(logs, _CHANGE_NATS, _LANGUAGE_NATS + np.log(logs.shape[1]))
+    log_states = np.log(logs.shape[1])
+    return best_states(logs, _CHANGE_COST * log_states, _LANGUAGE_COST * log_states)
 
 
 def _united(turns: Sequence[Turn]) -> Turn:
@@ -90,7 +99,7 @@ def joined(recognizer: Recognizer, turns: Sequence[Turn]) -> list[Turn]:
     return [
         replace(
             turn,
-            posterior=after_turn(priors.get(kind), turn.posterior, recognizer.candidates, _OWN_LANGUAGE_PROBABILITY),
+            posterior=after_turn(priors.get(kind), turn.posterior, recognizer.candidates, _OTHER_LANGUAGE_PROBABILITY),
         )
         for kind, turn in runs
     ]
