@@ -22,11 +22,10 @@ from ulimi.inference.cuts import Cutter
 from ulimi.inference.ensemble import Evidence
 from ulimi.inference.recognizer import Recognizer
 from ulimi.inference.talkers import Talkers
-from ulimi.inference.turns import Turn, joined, stretch_states
+from ulimi.inference.turns import Turn, change_costs, joined, stretch_states
 from ulimi.runtime.executor import Executor
 from ulimi.vad.network import STEP_SECONDS
 from ulimi.vad.parts import equal_parts, scored_windows
-from ulimi.vad.rate import wrong_rate
 from ulimi.vad.windows import WINDOW_SECONDS, Window
 
 _BLOCK_SECONDS = 60.0  # of speech is searched at a time, so that memory does not grow with the recording
@@ -34,10 +33,10 @@ _LONGEST_WINDOW_SECONDS = 1.5 * WINDOW_SECONDS  # as `WindowBuilder` makes them
 _SHORTEST_SHARE = 0.72  # of `shortest_turn`, for the shortest stretch, since a turn's edges are never exact
 _LONGEST_UNIT = 3  # times the shortest stretch
 _LONGEST_STRETCH_STEPS = 300  # 12 s
-_VOICE_NATS, _UNIT_NATS = 300.0, 180.0  # the cost of a cut between voices, and between units of one voice
+# The cost of a cut between voices, among few candidates and among many, of which short stretches say less.
+_VOICE_NATS, _FEW_AND_MANY = (290.0, 350.0), (2, 20)
+_UNIT_NATS = 180.0  # the cost of a cut between units of one voice
 _CLEAR_VOICE_NATS = 340.0  # at this cost, about one clip of one voice in eight is still cut
-# The cost of a change of language at each kind of cut, as a multiple of the log of the number of states.
-_VOICE_CHANGE_COST, _UNIT_CHANGE_COST = 0.1, 0.25
 _CANDIDATE_NATS = 3.0  # in each unit, for a candidate against the model's other languages
 _SURE_PROBABILITY = 0.9
 
@@ -91,7 +90,7 @@ class _Search:
     def turns(self, *, screen: bool) -> list[Turn]:
         """The block's turns. With `screen`, the search is skipped unless there is a sign of more than one."""
         speech = self._speech
-        if fault := wrong_rate(speech):
+        if fault := self._recognizer.rate_fault(speech):
             return [replace(Turn.faulty(self._recognizer, fault, speech.seconds), spans=_spans(speech))]
         if speech.seconds >= 2 * self._recognizer.shortest_turn and (not screen or self._may_change()):
             edges, posteriors = self._joined_stretches(self._proposed_edges())
@@ -126,20 +125,28 @@ class _Search:
                 return True
         if _is_sure(self._whole_posterior):
             return False
-        return bool(_changes(self._states(self._evidence(self._unit_edges(voices), first_stage))).any())
+        units = self._unit_edges(voices)
+        return bool(_changes(self._states(units, self._evidence(units, first_stage))).any())
+
+    @functools.cached_property
+    def _voices(self) -> Ints:
+        """The edges at which the voice seems to change, and others where one voice goes on for long."""
+        cut_nats = np.interp(len(self._recognizer.labels), _FEW_AND_MANY, _VOICE_NATS)
+        return self._voice_edges(_LONGEST_STRETCH_STEPS, float(cut_nats))
+
+    def _change_costs(self, edges: Ints) -> Floats:
+        """What a change of language costs at each inner edge."""
+        return change_costs(self._recognizer, is_new_voice=np.isin(edges[1:-1], self._voices))
 
     def _proposed_edges(self) -> Ints:
         """Wherever a turn might end. A needless cut costs only time, since the stretches are joined again."""
-        voices = self._voice_edges(_LONGEST_STRETCH_STEPS, _VOICE_NATS)
-        units = self._unit_edges(voices)
+        units = self._unit_edges(self._voices)
         # A unit is too short to be told from an unknown language, so its states are all the model's own languages.
         evidence = self._evidence(units, self._recognizer.stages[:1])
         logs = np.array([self._recognizer.ensemble.score(unit)[0] for unit in evidence])
         logs[:, self._recognizer.candidates.indices] += _CANDIDATE_NATS
-        is_new_voice = np.isin(units[1:-1], voices)
-        costs = np.where(is_new_voice, _VOICE_CHANGE_COST, _UNIT_CHANGE_COST)
-        states = best_states(logs, costs * np.log(len(self._recognizer.labels) + 1))
-        return units[np.r_[True, is_new_voice | _changes(states), True]]
+        states = best_states(logs, self._change_costs(units))
+        return np.union1d(self._voices, units[1:-1][_changes(states)])
 
     def _joined_stretches(self, edges: Ints) -> tuple[Ints, list[Posterior]]:
         """The edges that remain once neighbours in one language are joined, and the posterior between each two."""
@@ -147,7 +154,9 @@ class _Search:
         evidence = self._evidence(edges, recognizer.stages)
         # At first no stretch counts as short, so that several can make up one turn in a language that was left out.
         for is_first in itertools.chain([True], itertools.repeat(False)):
-            is_change = _changes(self._states(evidence, as_long=is_first and recognizer.candidates.narrowing > 0))
+            is_change = _changes(
+                self._states(edges, evidence, as_long=is_first and recognizer.candidates.narrowing > 0)
+            )
             if is_change.all() and not is_first:
                 break
             kept = np.flatnonzero(np.r_[True, is_change, True])
@@ -163,9 +172,10 @@ class _Search:
             return summed
         return self._evidence(edges, self._recognizer.stages)[0]
 
-    def _states(self, evidence: Sequence[list[Evidence]], *, as_long: bool = False) -> Ints:
+    def _states(self, edges: Ints, evidence: Sequence[list[Evidence]], *, as_long: bool = False) -> Ints:
         seconds = [math.inf if as_long else sum(part.seconds for part in stretch) for stretch in evidence]
-        return stretch_states(self._recognizer, [self._recognizer.score(stretch) for stretch in evidence], seconds)
+        posteriors = [self._recognizer.score(stretch) for stretch in evidence]
+        return stretch_states(self._recognizer, posteriors, seconds, self._change_costs(edges))
 
     def _evidence(self, edges: Ints, stages: Sequence[int]) -> list[list[Evidence]]:
         """For the stretch between each two edges, the evidence of each part in which it is encoded."""

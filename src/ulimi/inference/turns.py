@@ -1,13 +1,14 @@
 """A talker's turns, and the one result that sums them up. `identify`, `segment` and `evaluate` all read these."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ulimi.common.arrays import Floats, Ints
+from ulimi.common.arrays import Floats, Ints, Mask
 from ulimi.decision.candidates import Posterior
 from ulimi.decision.turns import after_turn, averaged, best_states, log_likelihoods, mixture
 from ulimi.inference.ensemble import Evidence
@@ -16,8 +17,9 @@ from ulimi.inference.results import Result
 
 # The costs of a change and of a further language, as multiples of the log of the number of states: among many
 # languages, some relative often fits a stretch by chance.
-_CHANGE_COST, _LANGUAGE_COST = 0.25, 0.9
+_NEW_VOICE_COST, _SAME_VOICE_COST, _LANGUAGE_COST = 0.1, 0.3, 0.85
 _SHORT_SECONDS, _LONG_SECONDS = 2.5, 6.0  # of a stretch's speech
+_NATS_A_SECOND = 2.5  # the most evidence that a second of speech can give, since a name or a loanword can be very sure
 _SHORT_UNKNOWN_NATS = -2.5
 _NARROWING_SHARE = 0.6
 _OTHER_LANGUAGE_PROBABILITY = 0.5  # that a turn is not in the language of the other turns in its state
@@ -47,27 +49,36 @@ class Turn:
         """What this turn alone is named."""
         result = recognizer.decide(self.posterior, self.seconds)
         if self.fault:
-            return replace(result, status="uncertain", language=None, name=None, probability=None, message=self.fault)
+            return replace(
+                result, status="uncertain", language=None, name=None, probability=None, shortlist=[], message=self.fault
+            )
         return result
 
 
 def _evidence(recognizer: Recognizer, posteriors: Sequence[Posterior], seconds: Sequence[float]) -> Floats:
-    """`log_likelihoods`, with the evidence for `unknown` set by each stretch's length.
+    """`log_likelihoods`, with the evidence set by each stretch's length.
 
     A short stretch often fits no language for want of speech. A long one in a candidate is seldom in doubt, so it gives
     back part of the advantage that narrowing gave the candidates, which would otherwise count again in every stretch.
     """
     logs = log_likelihoods(posteriors, recognizer.candidates)
+    logs = np.where(np.isfinite(logs), np.maximum(logs, -_NATS_A_SECOND * np.array(seconds)[:, None]), logs)
     long_nats = _NARROWING_SHARE * recognizer.candidates.narrowing
     logs[:, -1] += np.interp(seconds, [_SHORT_SECONDS, _LONG_SECONDS], [_SHORT_UNKNOWN_NATS, long_nats])
     return logs
 
 
-def stretch_states(recognizer: Recognizer, posteriors: Sequence[Posterior], seconds: Sequence[float]) -> Ints:
-    """The state of each of some stretches of speech that follow one another."""
+def change_costs(recognizer: Recognizer, *, is_new_voice: Mask) -> Floats:
+    """What a change of language costs at each of some gaps, in nats. It is likelier where the voice changes."""
+    return np.where(is_new_voice, _NEW_VOICE_COST, _SAME_VOICE_COST) * math.log(len(recognizer.labels) + 1)
+
+
+def stretch_states(
+    recognizer: Recognizer, posteriors: Sequence[Posterior], seconds: Sequence[float], costs: Floats
+) -> Ints:
+    """The state of each of some stretches of speech that follow one another, given the `change_costs` between them."""
     logs = _evidence(recognizer, posteriors, seconds)
-    log_states = np.log(logs.shape[1])
-    return best_states(logs, _CHANGE_COST * log_states, _LANGUAGE_COST * log_states)
+    return best_states(logs, costs, _LANGUAGE_COST * math.log(logs.shape[1]))
 
 
 def _united(turns: Sequence[Turn]) -> Turn:
@@ -86,7 +97,8 @@ def joined(recognizer: Recognizer, turns: Sequence[Turn]) -> list[Turn]:
     """
     if len(turns) <= 1:
         return list(turns)
-    states = stretch_states(recognizer, [turn.posterior for turn in turns], [turn.seconds for turn in turns])
+    costs = change_costs(recognizer, is_new_voice=np.ones(len(turns) - 1, bool))  # so as to keep what was found
+    states = stretch_states(recognizer, [turn.posterior for turn in turns], [turn.seconds for turn in turns], costs)
     kinds = [(state, turn.fault) for state, turn in zip(states.tolist(), turns, strict=True)]
     runs = [
         (kind, _united([turn for _, turn in run]))
@@ -147,4 +159,6 @@ def summary(recognizer: Recognizer, turns: Sequence[Turn]) -> Result:
     if len(mixed) <= 1:
         return result
     shares = ", ".join(f"{label} {share:.0%}" for label, share in mixed.items())
-    return replace(result, mixed=mixed).with_notes(f"more than one language: {shares}. `segment` says when")
+    return replace(result, mixed=mixed, shortlist=[]).with_notes(
+        f"more than one language: {shares}. `segment` says when"
+    )
