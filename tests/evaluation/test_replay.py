@@ -32,7 +32,7 @@ def test_an_option_that_would_be_ignored_is_refused(model, options):
 def test_every_report_records_what_was_measured(model, model_file, tmp_path):
     asked = ["-m", model_file, "--live", "--max-speech", 2, "--languages", "French,sw", "--prior", "sw=0.75", "-j", 1]
     printed = run("evaluate", TEST, *asked, "--closed-set", "--report", tmp_path / "r.html").stdout
-    recorded = ["--languages fr,sw --prior fr=0.25,sw=0.75 --closed-set", "--live", "--max-speech 2", model.fingerprint]
+    recorded = ["--languages fr,sw --closed-set", "--prior sw=0.75", "--live", "--max-speech 2", model.fingerprint]
     for report in (printed, (tmp_path / "r.html").read_text()):
         assert all(text in report for text in [*recorded, "Seconds to a verdict"])
     (figures,) = json_lines(run("evaluate", TEST, *asked, "--format", "json"))

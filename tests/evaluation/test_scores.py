@@ -30,6 +30,7 @@ def test_a_peers_scores_are_measured_with_no_audio(measure):
     assert figures.confusion == {"en": {"en": 1, "sw": 1}, "fr": {"fr": 1}, "sw": {"sw": 2}}
     assert measure(score_text(), prior="en=0.99").recall == {"en": 1, "fr": 0, "sw": 0.5}
     assert measure(score_text(), prior="en=0.99").cllr == pytest.approx(figures.cllr)
+    assert measure(score_text(), region="GB").confusion["sw"] == {"sw": 1, "en": 1}
     assert measure(score_text(), languages="en,sw").stranger_clips == 1
     unanswered = measure(score_text().replace("-4.0\t-4.5\t-0.5", "\t\t"))
     assert (unanswered.no_answer, unanswered.accuracy) == (1, 0.6)
@@ -44,6 +45,7 @@ SAVED = {
     "no suffixes": score_text(ids=["a/1", "2", "b/1", "3", "4"]),
     "Windows paths": score_text(ids=[".\\" + name.replace("/", "\\") for name in TRUTHS]),
     "durations": score_text(header=("utt", "en", "sw", "fr", "Duration (s)"), values=np.c_[LOGS, np.full(5, 7.5)]),
+    "remarks": score_text().replace("\n", "\tchecked\n").replace("checked", "Remarks", 1),
     "unnormalised": score_text(values=LOGS - 5000 * np.arange(5)[:, None]),
     "probabilities": score_text(values=PROBABILITIES),
     "percentages": score_text(values=100 * PROBABILITIES),

@@ -16,6 +16,10 @@ grid = { kind = ["MFCC_E", "MFCC_E_D"], seconds = [1, 5], components = [2, 8, 81
 name = "pairs"
 show = "pairwise"
 settings = { components = 8 }
+[[tables]]
+name = "costs"
+show = "cprimary"
+grid = { kind = ["MFCC_E"], components = [2], seconds = [1] }
 [[claims]]
 text = "The same is the same"
 cells = { table = "sizes", components = 8 }
@@ -33,9 +37,12 @@ def test_an_experiment_writes_its_tables_and_resumes(tmp_path):
     arguments = ["experiment", tmp_path / "plan.toml", "--train", TRAIN, "--test", TEST, "-o", out := tmp_path / "out"]
     first = run(*arguments)
     rows = [*csv.DictReader((out / "results.csv").read_text().splitlines())]
-    assert [bool(row["skipped"]) for row in rows] == [False, False, True] * 4 + [False]
+    assert [bool(row["skipped"]) for row in rows] == [False, False, True] * 4 + [False, False]
     direct = ulimi.train(TRAIN, "gmm", settings={"telephone": False, "folds": 0, "components": 2, "kind": "MFCC_E"})
-    assert float(rows[0]["accuracy"]) == pytest.approx(100 * direct.evaluate(TEST, seconds=1).accuracy, abs=0.1)
+    figures = direct.evaluate(TEST, seconds=1).figures
+    for name in ("accuracy", "cavg", "min_cavg", "cprimary"):
+        assert float(rows[0][name]) == pytest.approx(100 * getattr(figures, name), abs=0.1)
+    assert (out / "costs.csv").read_text().endswith(f",{100 * figures.cprimary:.1f}\n")
     assert "| held |" in (out / "results.md").read_text()
     assert "not run" not in (out / "results.md").read_text()
     assert (out / "sizes.png").read_bytes().startswith(b"\x89PNG")

@@ -5,16 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ulimi import __version__
-from ulimi.common.arrays import log_softmax
 from ulimi.common.errors import UsageError
 from ulimi.corpus.clip import Corpus
-from ulimi.decision.candidates import Candidates
+from ulimi.decision.candidates import Candidates, split_at_commas
+from ulimi.inference.options import Prior
 from ulimi.inference.stopping import StoppingRule
-
-_SHARE_DIGITS = 4
 
 
 @dataclass(frozen=True)
@@ -65,15 +61,20 @@ def check_protocol(seconds: float | None, rule: StoppingRule, *, live: bool) -> 
         raise UsageError("--target, --max-speech, --max-silence and --deadline are for calls. Add --live")
 
 
+def plain_prior(prior: Prior) -> dict[str, float] | list[str] | None:
+    """Return a prior as it was given, in a form that can be read twice and written as JSON."""
+    if isinstance(prior, Mapping):
+        return {label: float(share) for label, share in prior.items()} or None
+    return split_at_commas(prior or ()) or None
+
+
 def shared_options(
     corpus: Corpus, known: Sequence[str], candidates: Candidates, min_probability: float
 ) -> dict[str, Any]:
-    """Return the options that models and score files both take, with languages spelt as in `known`."""
+    """Return the options that every evaluation records, with languages spelt as in `known`."""
     labels = [known[index] for index in candidates.indices]
-    shares = [float(f"{share:.{_SHARE_DIGITS}g}") for share in np.exp(log_softmax(candidates.log_priors))]
     return {
         "languages": labels if len(labels) < len(known) else None,
-        "prior": dict(zip(labels, shares, strict=True)) if len(set(shares)) > 1 else None,
         "closed_set": candidates.closed,
         "min_probability": min_probability,
         "label_map": corpus.renamed or None,

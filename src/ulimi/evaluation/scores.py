@@ -20,7 +20,7 @@ from ulimi.corpus.tables.columns import COLUMNS
 from ulimi.corpus.tables.text import Row, Table, find_column, heading_key, is_missing, read_table
 from ulimi.decision.candidates import Candidates
 from ulimi.decision.rejection import SURELY_KNOWN
-from ulimi.evaluation.conditions import Conditions, shared_options
+from ulimi.evaluation.conditions import Conditions, plain_prior, shared_options
 from ulimi.evaluation.figures import Evaluation
 from ulimi.evaluation.sample import clips_to_test
 from ulimi.evaluation.segments import ID_HEADINGS, possible_ids, segment_ids
@@ -33,6 +33,7 @@ _NOT_A_LANGUAGE = re.compile(
     "|unnamed[0-9]*|x|index|idx|row|start|end|dur|duration.*|(speech)?seconds|channel|speaker.*|spk|split|notes?"
     "|lang|language.*|label|truth|target|reference|prediction|predicted|answer|score|confidence|probability"
 )
+_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?([0-9.,]+(e[-+]?[0-9]+)?|inf)", re.IGNORECASE)
 _SUM_TOLERANCE = 0.02  # probabilities may have been rounded to two places
 _LOWEST_LOG = math.log(np.finfo(float).tiny)
 _FINGERPRINT_DIGITS = 12
@@ -62,6 +63,7 @@ class Scores:
         label_map: LabelMap = None,
         languages: Languages = None,
         prior: Prior = None,
+        region: str | None = None,
         closed_set: bool = False,
         min_probability: float | None = None,
     ) -> Evaluation:
@@ -71,7 +73,8 @@ class Scores:
         read = read_corpus(corpus, label_map, split="test", known=self.languages)
         self._check_languages(read.languages)
         known = [match(heading, read.languages, variants=False) or heading for heading in self.languages]
-        candidates = Candidates.choose(known, languages, prior, closed_set)
+        prior = plain_prior(prior)
+        candidates = Candidates.choose(known, languages, prior, closed_set, region)
         labels = [known[index] for index in candidates.indices]
         clips, notes = clips_to_test(read)
         truths = {label: match(label, labels) for label in {clip.language for clip in clips}}
@@ -81,7 +84,7 @@ class Scores:
             trials.append(Trial(clip, truths[clip.language], None, 0.0, posterior, None))
         if spare := len(self.rows) - len(set(ids)):
             notes.append(f"{self.path}: left out {counted(spare, 'row')} for clips that are not in the corpus")
-        options = shared_options(read, known, candidates, threshold)
+        options = shared_options(read, known, candidates, threshold) | {"prior": prior, "region": region}
         evaluation = Evaluation(
             labels,
             trials,
@@ -142,6 +145,8 @@ def _language_columns(table: Table, id_column: Sequence[int]) -> dict[int, str]:
     for position, heading in enumerate(map(tidy, table.header)):
         if position in (*id_column, *paths) or _NOT_A_LANGUAGE.fullmatch(heading_key(heading)):
             continue
+        if not (code_of(heading) or any(_NUMBER.fullmatch(row.cells[position]) for row in table.rows)):
+            continue  # a column of remarks
         if placeholder(heading) or heading_key(heading) in ("oos", "outofset"):
             raise CorpusError(f"{table.path}: the column {heading!r} names no language. Delete it")
         if _holds_counts(table, position):
@@ -168,7 +173,7 @@ def _row_scores(table: Table, row: Row, columns: dict[int, str]) -> list[float] 
         except ValueError:
             score = math.nan
         if not score < math.inf:
-            remedy = "Give a log likelihood" if code_of(language) else "Delete the column, unless it is a language"
+            remedy = "Give a plain number" if code_of(language) else "Give a plain number, or delete the column"
             raise CorpusError(f"{table.where(row)}: {row.cells[position]!r:.40} is no score for {language!r}. {remedy}")
         scores.append(score)
     return scores if max(scores) > -math.inf else None

@@ -25,7 +25,7 @@ from ulimi.corpus.index import index_clips
 from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
 from ulimi.decision.candidates import Candidates
 from ulimi.encoders.extractors import fetch_encoders
-from ulimi.evaluation.conditions import Conditions, check_protocol, shared_options
+from ulimi.evaluation.conditions import Conditions, check_protocol, plain_prior, shared_options
 from ulimi.evaluation.figures import Evaluation
 from ulimi.evaluation.replay import replay_calls
 from ulimi.evaluation.sample import clips_to_test
@@ -270,6 +270,7 @@ class Model:
         """
         rule = StoppingRule(target, max_speech, deadline, max_silence)
         check_protocol(seconds, rule, live=live)
+        options["prior"] = plain_prior(options.get("prior"))
         recognizer = self._ready(live=live, **options)
         read = read_corpus(corpus, label_map, split="test", known=self.languages)
         clips, notes = clips_to_test(read)

@@ -12,7 +12,7 @@ from ulimi.inference.options import RecognitionKeywords
 from ulimi.model.model import Model
 
 System = Model | Scores
-_SCORE_OPTIONS = ("languages", "prior", "closed_set", "min_probability")
+_SCORE_OPTIONS = ("languages", "prior", "region", "closed_set", "min_probability")
 _HARMLESS_OPTIONS = ("jobs", "include_seen")
 
 
