@@ -200,7 +200,7 @@ def test_an_unsure_call_waits_for_the_next_turn_while_the_other_side_talks(model
 
 @pytest.mark.parametrize("follow", [False, True])
 def test_a_wrong_rate_names_no_language_and_says_so(model, monkeypatch, follow):
-    monkeypatch.setattr("ulimi.inference.growing.wrong_rate", lambda window: "slow" if window.seconds > 1.5 else None)
+    monkeypatch.setattr(Recognizer, "rate_fault", lambda _, window: "slow" if window.seconds > 1.5 else None)
     stream = model.stream(8000, follow=follow, min_probability=0, closed_set=True)
     call = np.concatenate([SWAHILI, quiet(1), ENGLISH[:11000], quiet(4), ENGLISH[:11000], quiet(2)])
     [final] = [each for each in stream.listen(chunks(call, 800)) if each.final]

@@ -10,7 +10,6 @@ from ulimi.inference.ensemble import Evidence, WindowFeatures, pooled
 from ulimi.inference.recognizer import Recognizer
 from ulimi.systems.base import window_features
 from ulimi.vad.network import STEP_SECONDS
-from ulimi.vad.rate import wrong_rate
 from ulimi.vad.windows import MIN_SPEECH_SECONDS, Window, WindowBuilder
 
 _KEPT_SECONDS = 1.8  # of speech; a shorter part has too little context, and is encoded again with what follows
@@ -71,7 +70,7 @@ class GrowingTurn:
 
     def rate_fault(self) -> str | None:
         """A message if the speech shows that the call's sample rate is wrong."""
-        return next(map(wrong_rate, [*self._unscored, *self._builder.rest()]), None)
+        return next(map(self._recognizer.rate_fault, [*self._unscored, *self._builder.rest()]), None)
 
     def skip_estimate(self) -> None:
         """Count the speech so far as scored, where scoring it would say nothing."""
