@@ -39,6 +39,7 @@ class Intake:
         self._rate, self._encoding, self._method = rate, encoding, method
         self._scaler, self._odd_bytes = ChunkScaler(), b""
         self._tick_samples, self._samples_so_far = round(TICK_SECONDS * rate), 0
+        self._partial_tick: Floats = np.zeros(0, np.float32)
         self.received: deque[Floats] = deque()
         """Ticks (1, samples) at the call's rate, which the detector has yet to hear."""
         self.detected: deque[Tick] = deque()
@@ -64,12 +65,11 @@ class Intake:
         block = self._resampler.feed(self._partial_tick[None], last=True)
         self._add_tick(*self._detector.feed(block), arrived=len(self._partial_tick))
         self._add_tick(*self._detector.flush(), arrived=0)
+        self._partial_tick = self._partial_tick[:0]
         self._start_signal()
 
     def _start_signal(self) -> None:
-        self._partial_tick: Floats = np.zeros(0, np.float32)
-        self._resampler: Resampler = Resampler(self._rate, WIDE_RATE, 1)
-        self._detector: Detector = Detector(1, self._method)
+        self._resampler, self._detector = Resampler(self._rate, WIDE_RATE, 1), Detector(1, self._method)
 
     def _add_tick(self, samples: Floats, speech: Mask, *, arrived: int) -> None:
         self._samples_so_far += arrived
