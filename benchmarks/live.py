@@ -18,12 +18,12 @@ TURN_SECONDS, GAP_SECONDS = 3, 1.4
 CALLER_PEAK_DB = -3
 
 
-def _clips(name="vox14-test"):
-    return ulimi.read_corpus(CORPUS / f"{name}.tsv").clips
+def vox14_test():
+    return ulimi.read_corpus(CORPUS / "vox14-test.tsv").clips
 
 
-def _first_talkers(name="vox14-test"):
-    return ulimi.read_corpus(derived("calls", name)).clips[::2]
+def _first_talkers():
+    return ulimi.read_corpus(derived("calls", "vox14-test")).clips[::2]
 
 
 def _last_verdict(stream, *parts):
@@ -49,7 +49,7 @@ def _right(verdicts, clips):
 
 def calls():
     """With a `fast` model trained on vox14-train."""
-    model, clips = ulimi.train(CORPUS / "vox14-train.tsv", "fast"), _clips()
+    model, clips = ulimi.train(CORPUS / "vox14-train.tsv", "fast"), vox14_test()
     sides = ulimi.read_corpus(derived("calls", "vox14-test")).clips
     yield "Case", "Result"
     yield "vox14-test as files", percent(model.evaluate(CORPUS / "vox14-test.tsv").accuracy)
@@ -75,7 +75,7 @@ def calls():
     yield "Calls whose provisional language changed more than once", percent(np.array(changes) > 1)
 
 
-def _draws(clips, count, languages):
+def draws(clips, count, languages):
     """Yield a generator, and a list of clips for each of so many languages. Each language leads equally often."""
     own = defaultdict(list)
     for clip in clips:
@@ -98,7 +98,7 @@ def _quiet(seconds):
 
 def echo_calls(model, clips, count=ECHO_CALLS):
     """Yield whether each call is named for its caller, who speaks within 3 s of an echo 20 to 35 dB down."""
-    for rng, ([caller, *_], [greeting, *_]) in _draws(clips, count, 2):
+    for rng, ([caller, *_], [greeting, *_]) in draws(clips, count, 2):
         echo = _at_peak(greeting, CALLER_PEAK_DB - rng.uniform(20, 35))[: round(rng.uniform(3, 10) * PHONE_RATE)]
         parts = echo, _quiet(rng.uniform(0, 3)), _at_peak(caller, CALLER_PEAK_DB)
         yield _last_verdict(model.stream(PHONE_RATE), *parts).language == caller.language
@@ -109,7 +109,7 @@ def changing_calls(model, clips, *, detector, count=CHANGING_CALLS):
 
     A call has two turns in one language, two in another and two in the first. With `detector`, `end_turn` is called.
     """
-    for _, (first, second, *others) in _draws(clips, count, CANDIDATES):
+    for _, (first, second, *others) in draws(clips, count, CANDIDATES):
         languages = [own[0].language for own in (first, second, *others)]
         stream = model.stream(PHONE_RATE, languages=languages, follow=True)
         turns = itertools.product([first[0], second[0], first[1]], [0, TURN_SECONDS])
@@ -126,7 +126,7 @@ def changing_calls(model, clips, *, detector, count=CHANGING_CALLS):
 
 def live():
     """With the built-in model."""
-    model, clips, sides = ulimi.load(), _clips(), _first_talkers()
+    model, clips, sides = ulimi.load(), vox14_test(), _first_talkers()
 
     def row(case, outcomes):
         return case, len(outcomes), percent(outcomes)
