@@ -6,7 +6,6 @@ import math
 
 import av
 import numpy as np
-import soundfile
 from common import CORPUS, ULIMI, best_seconds, measure, mono, work_folder
 
 import ulimi
@@ -17,8 +16,6 @@ HOURS = {  # the language, and the codec's name, rate, layout and bits a second
     "hour.mp3": ("es", "libmp3lame", 44100, "stereo", 128_000),
     "hour.opus": ("nl", "libopus", 48000, "mono", 24_000),
 }
-MIXED_SECONDS, SHARE = 600, 0.2
-TURN_SECONDS = {"A fifth, in one stretch": SHARE * MIXED_SECONDS, "A fifth, in turns of 10 s": 10, "None": 0}
 
 
 def _clips():
@@ -91,37 +88,3 @@ def segment_cores():
     yield "segment at fast", "One core: seconds, MB", "Two cores", "Times faster"
     cells = (f"{run.seconds:.1f}, {run.megabytes:.0f}" for run in (one, two))
     yield "An hour of Opus", *cells, f"{one.seconds / two.seconds:.2f}"
-
-
-def _write_mixed(main, second, turn_seconds, seed, path):
-    """Each turn lies anywhere within its own part of the recording, of which it fills a fifth."""
-    rng, turn = np.random.default_rng(seed), round(turn_seconds * WIDE_RATE)
-    samples, others = (np.resize(_speech(each), MIXED_SECONDS * WIDE_RATE) for each in (main, second))
-    if turn:
-        for number, part in enumerate(samples.reshape(-1, round(turn / SHARE))):
-            start = rng.integers(len(part) - turn)
-            part[start : start + turn] = others[number * turn :][:turn]
-    soundfile.write(path, np.clip(samples, -1, 1), WIDE_RATE)
-
-
-def second_language():
-    """Ten minutes in each language of vox14-test, with the next language of the list as the second."""
-    model, languages = ulimi.load(effort="fast"), sorted({clip.language for clip in _clips()})
-    pairs = list(zip(languages, languages[1:] + languages[:1], strict=True))
-    yield "Second language, at fast", "Files", "Sampled: right, speech heard", "With --listen all"
-    for name, turn_seconds in TURN_SECONDS.items():
-        paths = [
-            _made_once(
-                f"{'-'.join(pair)}-{turn_seconds:g}.wav", functools.partial(_write_mixed, *pair, turn_seconds, n)
-            )
-            for n, pair in enumerate(pairs)
-        ]
-        cells = []
-        for listen in (None, "all"):
-            results = list(model.identify_all(paths, listen=listen))
-            right = sum(
-                set(result.mixed) == set(pair) if turn_seconds else (result.language, result.mixed) == (pair[0], {})
-                for result, pair in zip(results, pairs, strict=True)
-            )
-            cells.append(f"{right}, {np.mean([result.speech_seconds for result in results]):.0f} s")
-        yield name, len(paths), *cells

@@ -22,6 +22,7 @@ import long_files
 import loops
 import papers
 import scale
+import timeline
 from common import CORPUS, publish
 
 from ulimi.common.errors import CorpusError
@@ -55,7 +56,7 @@ PARTS = {
     "cores": scale.cores,
     "idle-cores": idle_cores.lone_clip,
     "listen": long_files.listen,
-    "second-language": long_files.second_language,
+    "turns": timeline.turns,
     "segment-cores": long_files.segment_cores,
     "files": scale.files,
     "hours": scale.hours,

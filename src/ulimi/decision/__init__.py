@@ -1,1 +1,1 @@
-"""From scores to an answer: back end, fusion, calibration, rejection, candidates and smoothing over time."""
+"""From scores to an answer: back end, fusion, calibration, rejection, candidates and turns."""

@@ -112,8 +112,9 @@ class _Search:
         return self._cutter.edges(0, self._whole[1], self._shortest, longest, cut_nats)
 
     def _unit_edges(self, voices: Ints) -> Ints:
-        limits = self._shortest, _LONGEST_UNIT * self._shortest, _UNIT_NATS
-        return np.unique(np.concatenate([self._cutter.edges(*voice, *limits) for voice in itertools.pairwise(voices)]))
+        shortest, longest = self._shortest, _LONGEST_UNIT * self._shortest
+        edges = [self._cutter.edges(a, b, shortest, longest, _UNIT_NATS) for a, b in itertools.pairwise(voices)]
+        return np.unique(np.concatenate(edges))
 
     def _may_change(self) -> bool:
         """Whether the first stage hears a language for each of two voices, or two in a clip that is in doubt."""

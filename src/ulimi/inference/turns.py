@@ -19,9 +19,9 @@ from ulimi.inference.results import Result
 # languages, some relative often fits a stretch by chance.
 _NEW_VOICE_COST, _SAME_VOICE_COST, _LANGUAGE_COST = 0.1, 0.3, 0.85
 _SHORT_SECONDS, _LONG_SECONDS = 2.5, 6.0  # of a stretch's speech
-_NATS_A_SECOND = 2.5  # the most evidence that a second of speech can give, since a name or a loanword can be very sure
+_NATS_A_SECOND, _WORD_SECONDS = 3.5, 0.7  # the most evidence that each second after the first word can give
 _SHORT_UNKNOWN_NATS = -2.5
-_NARROWING_SHARE = 0.6
+_NARROWING_SHARE, _POOLING_SHARE = 0.6, 0.5
 _OTHER_LANGUAGE_PROBABILITY = 0.5  # that a turn is not in the language of the other turns in its state
 _SAMPLE_CHANGE_NATS, _SAMPLE_LANGUAGE_NATS = 1.0, 12.0  # together more than one sample can give, however sure it is
 _LEAST_SHARE = 0.05  # of the speech, for a language to be listed in `mixed`
@@ -56,15 +56,18 @@ class Turn:
 
 
 def _evidence(recognizer: Recognizer, posteriors: Sequence[Posterior], seconds: Sequence[float]) -> Floats:
-    """`log_likelihoods`, with the evidence set by each stretch's length.
-
-    A short stretch often fits no language for want of speech. A long one in a candidate is seldom in doubt, so it gives
-    back part of the advantage that narrowing gave the candidates, which would otherwise count again in every stretch.
-    """
-    logs = log_likelihoods(posteriors, recognizer.candidates)
-    logs = np.where(np.isfinite(logs), np.maximum(logs, -_NATS_A_SECOND * np.array(seconds)[:, None]), logs)
-    long_nats = _NARROWING_SHARE * recognizer.candidates.narrowing
+    """`log_likelihoods`, corrected for the ways in which the posterior of a single stretch misleads."""
+    candidates = recognizer.candidates
+    logs = log_likelihoods(posteriors, candidates)
+    # A name or a loanword can be very surely in another language.
+    largest_gaps = _NATS_A_SECOND * np.maximum(np.array(seconds) - _WORD_SECONDS, _WORD_SECONDS)
+    logs = np.where(np.isfinite(logs), np.maximum(logs, -largest_gaps[:, None]), logs)
+    # A short stretch often fits no language for want of speech. A long one in a candidate is seldom in doubt, so it
+    # gives back part of the advantage that narrowing gave the candidates, which would count again in every stretch.
+    long_nats = _NARROWING_SHARE * candidates.narrowing
     logs[:, -1] += np.interp(seconds, [_SHORT_SECONDS, _LONG_SECONDS], [_SHORT_UNKNOWN_NATS, long_nats])
+    # Doubt is divided among the candidates and pooled in `unknown`, so among many it would always favour that.
+    logs[:, -1] -= _POOLING_SHARE * math.log(len(candidates.indices))
     return logs
 
 
