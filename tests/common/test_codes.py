@@ -46,3 +46,20 @@ def test_labels_that_share_a_code_share_its_probability(model):
     plain, coded = (accents.identify(TEST / "sw/m3/0.opus", codes=codes) for codes in (None, "whisper"))
     assert (plain.language, coded.language, [*coded.probabilities]) == ("fr-CA", "fr", ["fr", "en"])
     assert coded.probabilities["fr"] == pytest.approx(plain.probabilities["fr"] + plain.probabilities["fr-CA"])
+
+
+def test_whisper_is_never_given_a_language_that_it_refuses(model):
+    languages = dict(zip(["en", "fr", "zu"], model.summary.languages.values(), strict=True))
+    renamed, clip = (
+        ulimi.Model(model.ensemble, replace(model.summary, languages=languages), model.seen),
+        TEST / "sw/m3/0.opus",
+    )
+    assert renamed.identify(clip).language == "zu"
+    result = renamed.identify(clip, codes="whisper", fallback="Javanese")
+    assert (result.status, result.language, result.name, result.probability) == ("unknown", "jw", "Javanese", None)
+    assert {*result.probabilities} == {"en", "fr"}
+    for asked in ({"languages": "en,zu"}, {"fallback": "zu"}):
+        with pytest.raises(UsageError, match="Whisper has no code for Zulu"):
+            renamed.identify(clip, codes="whisper", **asked)
+    with pytest.raises(UsageError, match="no language 'Frennch'"):
+        renamed.identify(clip, fallback="Frennch")

@@ -65,6 +65,12 @@ def test_a_cluster_gives_the_local_model_even_when_a_worker_is_killed(tmp_path, 
         remote = ulimi.train(TRAIN, "gmm", settings=settings, scheduler=address)
         assert workers[0].poll() is not None
         assert [*remote.identify_all(TEST, scheduler=address)] == [*remote.identify_all(TEST)]
+        monkeypatch.chdir(TEST)  # the workers are in another folder
+        assert [*remote.segment_all("fr", scheduler=address)] == [*remote.segment_all("fr", jobs=1)]
+        checked = ulimi.check("fr", expect="fr", model=remote, scheduler=address)
+        vectors = ulimi.embed("fr", model=remote, scheduler=address).vectors
+        assert checked == ulimi.check("fr", expect="fr", model=remote, jobs=1)
+        np.testing.assert_allclose(vectors, ulimi.embed("fr", model=remote, jobs=1).vectors, atol=1e-6)
         with pytest.raises(ulimi.UlimiError, match="has gone"):
             for _ in remote.identify_all([TEST] * 50, scheduler=address):
                 scheduler.kill()

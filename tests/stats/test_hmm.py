@@ -3,9 +3,9 @@ import itertools
 import numpy as np
 import pytest
 from hmmlearn.hmm import GaussianHMM
+from ulimi.decision.smoothing import best_path
 
 from ulimi import GMM, HMM
-from ulimi.decision.smoothing import best_path
 from ulimi.stats import hmm, ngram
 from ulimi.stats.ivector import Subspace
 

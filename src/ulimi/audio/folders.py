@@ -48,10 +48,15 @@ def audio_files(folder: str, _above: frozenset[str] = frozenset()) -> Iterator[s
 
 
 class Unlisted(NamedTuple):
-    """A folder or a shard that gave no recordings."""
+    """A folder or a shard that gave no recordings, or a recording that could not be read."""
 
-    path: str
+    path: str | None
     message: str
+
+
+def holds_many(path: str) -> bool:
+    """Whether a name stands for any number of recordings, as that of a folder or a shard does."""
+    return os.path.isdir(path) or parquet.is_shard(path)  # noqa: PTH112
 
 
 def expand_folders(sources: Iterable[Source]) -> Iterator[Source | Unlisted]:

@@ -40,11 +40,12 @@ def check(
     codes: options.Codes = None,
     label_map: options.LabelMap = None,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     device: options.Device = None,
 ) -> None:
     """Check that each clip of a corpus is in the language that it claims."""
     loaded = ulimi.load(model, **given(device=device, effort=effort))
-    asked = given(expect=expect, keep=keep, codes=codes, label_map=label_map, jobs=jobs)
+    asked = given(expect=expect, keep=keep, codes=codes, label_map=label_map, jobs=jobs, scheduler=scheduler)
     with show_progress():
         checked = ulimi.check(corpus, output, model=loaded, force=force, **asked)
     _print_verdicts(checked)
@@ -123,12 +124,13 @@ def embed(
     model: options.ModelFile = None,
     effort: options.Effort = None,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     device: options.Device = None,
 ) -> None:
     """Write a vector for each talker of each recording, for your own tools."""
     loaded = ulimi.load(model, **given(device=device, effort=effort))
     with show_progress():
-        embeddings = ulimi.embed(audio, output, model=loaded, force=force, jobs=jobs)
+        embeddings = ulimi.embed(audio, output, model=loaded, force=force, jobs=jobs, scheduler=scheduler)
     count, dimensions = embeddings.vectors.shape
     print_notes([f"wrote {counted(count, 'vector')} of {dimensions} dimensions to {output}"])
     if embeddings.no_speech:

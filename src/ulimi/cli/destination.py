@@ -1,4 +1,4 @@
-"""Where the rows of `identify` go: standard output, a plain file, or a file that can be resumed."""
+"""Where the rows of `identify` and `segment` go: standard output, a plain file, or a file that can be resumed."""
 
 import math
 import sys
@@ -32,21 +32,22 @@ class Destination:
 
     path: Path | None
     """None is standard output."""
-    form: rows.Format
-    top: int
+    form: str
     resume: bool
 
     def __post_init__(self) -> None:
-        if self.resume and not self._can_resume:
+        if self.resume and not self.can_resume:
             raise UsageError("--resume needs a file of CSV or JSON. Give one with --output")
         if self.path and not self.resume:
             refuse_existing(self.path)
 
     @property
-    def _can_resume(self) -> bool:
-        return self.path is not None and self.form != "table" and (self.path.is_file() or not self.path.exists())
+    def can_resume(self) -> bool:
+        return (
+            self.form in ("csv", "json") and self.path is not None and (self.path.is_file() or not self.path.exists())
+        )
 
-    def write(self, results: Results, settings: dict[str, Any] | None) -> Counter[str]:
+    def write(self, results: Results, writer: rows.ResultWriter, settings: dict[str, Any] | None) -> Counter[str]:
         """Write each result as it comes, and count their statuses.
 
         `settings` are what a resumed run must repeat. None is for a live stream, which cannot be resumed.
@@ -54,21 +55,21 @@ class Destination:
         statuses: Counter[str] = Counter()
         tally = SpeechTally()
         with progress.show_progress() if self.path else nullcontext():
-            if settings and self.path and self.form != "table" and self._can_resume:
-                settings = settings | {"--top": self.top if self.form == "csv" else None}
-                with open_result_file(self.path, rows.row_format(self.form), settings, resume=self.resume) as file:
+            if settings and self.path and self.can_resume:
+                settings = settings | {"--top": writer.top if self.form == "csv" else None}
+                with open_result_file(self.path, writer.row_format, settings, resume=self.resume) as file:
                     for result in progress.track(results(file.finished), "Identifying", None):
-                        if file.append(rows.row(result, self.form, self.top)):
+                        if file.append(writer.row(result)):
                             statuses[result.status] += 1
                 print_notes(file.notes)
                 for _, stored in file.rows():  # the earlier runs' rows belong to the batch too
                     if "path" in stored.values:
                         tally.add(stored.values)
             else:
-                with self._open_stream() as stream:
-                    stream.write(rows.header(self.form))
+                with self.open_stream() as stream:
+                    stream.write(writer.header())
                     for result in progress.track(results(()), "Identifying", None):
-                        stream.write(rows.line(result, self.form, self.top))
+                        stream.write(writer.line(result))
                         statuses[result.status] += 1
                         tally.add(vars(result))
         if self.path:
@@ -78,7 +79,7 @@ class Destination:
             tally.print()
         return statuses
 
-    def _open_stream(self) -> AbstractContextManager[TextIO]:
+    def open_stream(self) -> AbstractContextManager[TextIO]:
         if not self.path:
             return nullcontext(sys.stdout)
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -103,4 +104,5 @@ def run_settings(
         "--listen": listen,
         "--shortest-turn": recognizer.shortest_turn,
         "--codes": options.get("codes"),
+        "--fallback": recognizer.fallback,
     }

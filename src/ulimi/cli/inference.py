@@ -5,19 +5,19 @@ import sys
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
 import ulimi
-from ulimi.cli import options, rows
+from ulimi.cli import options, rows, timelines
 from ulimi.cli.defaults import given
 from ulimi.cli.destination import Destination, run_settings
-from ulimi.cli.output import print_json, print_notes, print_table, printable
+from ulimi.cli.output import print_notes
 from ulimi.common.errors import UsageError
 from ulimi.inference.options import RecognitionKeywords, RecognitionOptions
-from ulimi.inference.results import Result, Segment
+from ulimi.inference.results import Result, Timeline
 from ulimi.inference.stopping import StoppingRule
 from ulimi.runtime.blas import one_blas_thread
 
@@ -34,6 +34,11 @@ def _source(name: str) -> "Source":
     if name == "-" and sys.stdin is None:
         raise UsageError("standard input is closed. Pipe audio into it, or name a file")
     return Upload(sys.stdin.buffer, name) if name == "-" else name
+
+
+def _check_scheduler(scheduler: str | None, audio: list[str]) -> None:
+    if scheduler and "-" in audio:
+        raise UsageError("--scheduler needs files that its workers can read. Save standard input to a file first")
 
 
 def identify(
@@ -56,10 +61,11 @@ def identify(
     channel: options.Channel = None,
     listen: options.Listen = None,
     codes: options.Codes = None,
+    fallback: options.Fallback = None,
     top: Annotated[int, Option(min=1, metavar="N", help="Languages to show in a table or CSV. JSON has all.")] = 1,
     form: Annotated[rows.Format | None, Option("--format", case_sensitive=False, help="[default: table]")] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here: .csv, or JSON.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Skip what the output has, and retry its errors.")] = False,
+    resume: options.Resume = False,
     live: Annotated[bool, Option("--live", help="Give verdicts while a pipe is still open.")] = False,
     rate: Annotated[int | None, Option(metavar="HZ", help=f"{_LIVE}the rate of raw samples.")] = None,
     encoding: Annotated[Literal["s16le", "mulaw", "alaw"] | None, Option(help=f"{_LIVE}of raw samples.")] = None,
@@ -82,9 +88,10 @@ def identify(
         raise UsageError("--listen is for a whole file. With --live, give --max-speech")
     if live and channel is not None:
         raise UsageError("--channel is for a whole file. With --live, each talker gets a verdict")
-    if scheduler and "-" in audio:
-        raise UsageError("--scheduler needs files that its workers can read. Save standard input to a file first")
-    destination, chosen_track = Destination(output, form, top, resume), options.parse_track(track)
+    if live and fallback is not None:
+        raise UsageError("--fallback is for a whole file. With --live, choose one where the verdict has no language")
+    _check_scheduler(scheduler, audio)
+    destination, chosen_track = Destination(output, form, resume), options.parse_track(track)
     seconds = options.parse_listen(listen)
     loaded = ulimi.load(model, **given(device=device, effort=effort))
     asked = RecognitionKeywords(
@@ -94,6 +101,7 @@ def identify(
         closed_set=closed_set,
         min_probability=min_probability,
         codes=codes,
+        fallback=fallback,
         shortest_turn=shortest_turn,
     )
     settings = run_settings(loaded, asked, chosen_track, seconds, channel)  # a wrong option fails here
@@ -121,12 +129,12 @@ def identify(
         )
 
     with one_blas_thread():
-        statuses = destination.write(results, None if live else settings)
+        statuses = destination.write(results, rows.ResultWriter(form, top), None if live else settings)
     raise typer.Exit(int("error" in statuses))
 
 
 def segment(
-    audio: Annotated[str, Argument(help="A file, or - for standard input.")],
+    audio: Annotated[list[str], Argument(metavar="AUDIO...", help="Files, folders, shards, or - for standard input.")],
     model: options.ModelFile = None,
     languages: options.Languages = None,
     prior: options.Prior = None,
@@ -137,16 +145,36 @@ def segment(
     shortest_turn: options.ShortestTurn = RecognitionOptions.shortest_turn,
     track: options.Track = _DEFAULT_TRACK,
     channel: options.Channel = None,
-    form: Annotated[Literal["table", "json", "rttm", "audacity"], Option("--format", case_sensitive=False)] = "table",
+    spans: Annotated[
+        Path | None, Option(metavar="FILE", help="Name these stretches, and find no turns: SRT, WebVTT, RTTM or JSON.")
+    ] = None,
+    form: Annotated[timelines.Format | None, Option("--format", case_sensitive=False, help="[default: table]")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write here: .csv, .rttm, .vtt, .srt, or JSON.")
+    ] = None,
+    resume: options.Resume = False,
     codes: options.Codes = None,
+    fallback: options.Fallback = None,
     split: Annotated[
         Path | None, Option(metavar="DIR", help="Also write the segments as audio, by language, with a list.")
     ] = None,
     force: options.Force = False,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     device: options.Device = None,
 ) -> None:
     """Say which language is spoken when."""
+    from ulimi.audio.folders import holds_many
+    from ulimi.corpus.spans import read_spans
+    from ulimi.runtime.cache import digest
+
+    form, is_batch = form or timelines.format_for(output), len(audio) > 1 or holds_many(audio[0])
+    if (split or spans) and (is_batch or resume or scheduler):
+        raise UsageError("--split and --spans take one recording, and no --resume or --scheduler. Run once for each")
+    if is_batch and form in timelines.ONE_RECORDING_FORMATS:
+        raise UsageError(f"the format {form} holds one recording. Give one, or choose csv, json or rttm")
+    _check_scheduler(scheduler, audio)
+    destination = Destination(output, form, resume)
     loaded, chosen_track = ulimi.load(model, **given(device=device, effort=effort)), options.parse_track(track)
     asked = RecognitionKeywords(
         languages=languages,
@@ -155,35 +183,29 @@ def segment(
         closed_set=closed_set,
         min_probability=min_probability,
         codes=codes,
+        fallback=fallback,
         shortest_turn=shortest_turn,
     )
-    if split:
-        segments = ulimi.split_languages(
-            _source(audio), split, model=loaded, track=chosen_track, channel=channel, force=force, jobs=jobs, **asked
-        )
-    else:
-        segments = loaded.segment(_source(audio), track=chosen_track, channel=channel, jobs=jobs, **asked)
-    if not segments:
-        print_notes([f"{audio} holds no speech"])
-    elif form == "table":
-        _print_timeline(segments)
-    for each in segments:
-        if form == "json":
-            print_json(asdict(each))
-        elif form == "rttm":
-            print(each.rttm(printable(Path(audio).stem)))
-        elif form == "audacity":
-            print(each.audacity())
+    settings = run_settings(loaded, asked, chosen_track, channel=channel)  # a wrong option fails here
+    stretches = None if spans is None else read_spans(spans, audio[0])
+    settings["--spans"] = digest(stretches) if stretches else None
+    if stretches == []:
+        print_notes([f"{spans} has no spans"])
+        return
+    if not scheduler:
+        loaded.download()
+    heard: dict[str, Any] = {"track": chosen_track, "channel": channel, "jobs": jobs, **asked}
 
+    def found(finished: Iterable[str]) -> Iterable[Timeline]:
+        if not (split or spans):
+            return loaded.segment_all(map(_source, audio), skip=finished, scheduler=scheduler, **heard)
+        source = _source(audio[0])
+        if split:
+            segments = ulimi.split_languages(source, split, model=loaded, spans=stretches, force=force, **heard)
+        else:
+            segments = loaded.segment(source, spans=stretches, **heard)
+        return [Timeline(audio[0], segments)]
 
-def _print_timeline(segments: list[Segment]) -> None:
-    columns: dict[str, list[object]] = {
-        "start": [f"{each.start:.2f}" for each in segments],
-        "end": [f"{each.end:.2f}" for each in segments],
-        "channel": [each.channel for each in segments],
-        "language": [each.label for each in segments],
-        "probability": [f"{each.probability:.2f}" for each in segments],
-    }
-    if any(each.track is not None for each in segments):
-        columns["track"] = [each.track for each in segments]
-    print_table([columns.keys(), *zip(*columns.values(), strict=True)])
+    with one_blas_thread():
+        has_errors = timelines.TimelineWriter(destination, form, is_batch, stretches or ()).write(found, settings)
+    raise typer.Exit(int(has_errors))

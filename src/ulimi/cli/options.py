@@ -64,6 +64,10 @@ Effort = Annotated[
 Codes = Annotated[
     codes.Codes | None, Option(case_sensitive=False, help="How languages are written.  [default: the model's labels]")
 ]
+Fallback = Annotated[
+    str | None, Option(metavar="LANG", help="The language to give where none is named. The status still says why.")
+]
+Resume = Annotated[bool, Option("--resume", help="Skip what the output has, and retry its errors.")]
 Track = Annotated[
     str, Option(metavar="default|all|N", help="The audio track of a file that has several, counted from 0.")
 ]

@@ -1,5 +1,6 @@
 """The rows that `identify` writes: as a table for people, or as CSV or JSON for programs."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from ulimi.cli.output import printable
@@ -13,8 +14,34 @@ _COLUMNS = (
 )
 
 
-def row_format(form: Literal["json", "csv"]) -> RowFormat:
-    return RowFormat(form, _COLUMNS, part_columns=("track", "channel"))
+@dataclass(frozen=True)
+class ResultWriter:
+    """Turns results into the rows of one format."""
+
+    form: Format
+    top: int
+    """How many candidates a table or CSV shows."""
+
+    @property
+    def row_format(self) -> RowFormat:
+        return RowFormat("csv" if self.form == "csv" else "json", _COLUMNS, part_columns=("track", "channel"))
+
+    def row(self, result: Result) -> Row:
+        """Return the fields of a CSV or JSON row."""
+        fields = result.to_dict()
+        if self.form != "csv":
+            return fields
+        return fields | {"top": ", ".join(_likeliest(result, self.top)), "shortlist": ", ".join(result.shortlist)}
+
+    def header(self) -> str:
+        """Return the line that comes before the rows. JSON has none."""
+        if self.form == "table":
+            return _table_line("language", "probability", "speech", "path")
+        return self.row_format.header()
+
+    def line(self, result: Result) -> str:
+        """Return a result's row as text, with its line end."""
+        return _table_row(result, self.top) if self.form == "table" else self.row_format.line(self.row(result))
 
 
 def _likeliest(result: Result, top: int) -> list[str]:
@@ -22,29 +49,13 @@ def _likeliest(result: Result, top: int) -> list[str]:
     return [f"{label} {share:.2f}" for label, share in result.probabilities.items()][:top]
 
 
-def row(result: Result, form: Format, top: int) -> Row:
-    """Return the fields of a CSV or JSON row."""
-    fields = result.to_dict()
-    if form != "csv":
-        return fields
-    return fields | {"top": ", ".join(_likeliest(result, top)), "shortlist": ", ".join(result.shortlist)}
-
-
-def header(form: Format) -> str:
-    """Return the line that comes before the rows. JSON has none."""
-    if form == "table":
-        return _table_line("language", "probability", "speech", "path")
-    return row_format(form).header()
-
-
-def line(result: Result, form: Format, top: int) -> str:
-    """Return a result's row as text, with its line end."""
-    if form != "table":
-        return row_format(form).line(row(result, form, top))
+def _table_row(result: Result, top: int) -> str:
     if result.status == "error":
         return _table_line("error", "", "", str(result.message))
     language = result.language or result.status
-    if result.name != result.language:
+    if result.language and result.status != "ok":
+        language += f" ({result.status})"
+    elif result.name != result.language:
         language += f" ({result.name})"
     probability = "" if result.probability is None else f"{result.probability:.2f}"
     from ulimi.common.languages import name_of
@@ -66,7 +77,7 @@ def _origin(result: Result) -> str:
 def _alternatives(result: Result, top: int) -> str | None:
     """Describe the candidates that were not named, and the chance that it is none of the candidates."""
     likeliest = _likeliest(result, top)
-    opening, others = ("then", likeliest[1:]) if result.language else ("nearest", likeliest)
+    opening, others = ("then", likeliest[1:]) if result.status == "ok" else ("nearest", likeliest)
     if not others:
         return None
     remark = f"{opening} {', '.join(others)}"

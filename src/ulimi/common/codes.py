@@ -1,14 +1,20 @@
 """Writing a language in the code that another tool wants."""
 
 import functools
+from collections.abc import Sequence
 from typing import Literal, get_args
 
 from ulimi.common.errors import UsageError
-from ulimi.common.languages import base_code, code_of, shared_macrolanguage
+from ulimi.common.languages import base_code, code_of, find_language, match, name_of, shared_macrolanguage
 
 Codes = Literal["bcp47", "iso639-2", "iso639-3", "whisper"]
 
-_WHISPER_SPELLINGS = {"jv": "jw", "fil": "tl"}
+_WHISPER_LANGUAGES = frozenset(
+    """af am ar as az ba be bg bn bo br bs ca cs cy da de el en es et eu fa fi fo fr gl gu ha haw he hi hr ht hu hy
+    id is it ja jw ka kk km kn ko la lb ln lo lt lv mg mi mk ml mn mr ms mt my ne nl nn no oc pa pl ps pt ro ru sa sd
+    si sk sl sn so sq sr su sv sw ta te tg th tk tl tr tt uk ur uz vi yi yo yue zh""".split()  # noqa: SIM905
+)
+_WHISPER_SPELLINGS = {"jv": "jw", "fil": "tl", "nb": "no"}
 _ISO_639_3_IMPORT = "2009"
 """In that year IANA's registry, which until then held ISO 639-1 and 639-2, took in ISO 639-3."""
 _LATER_ISO_639_2 = ("cnr", "zgh")
@@ -48,3 +54,21 @@ def written_as(label: str, codes: Codes | None) -> str:
     if codes == "iso639-2" and len(base) == 3 and base in MACROLANGUAGES and base not in _iso_639_2_languages():
         base = MACROLANGUAGES[base]
     return langcodes.Language.get(base, normalize=False).to_alpha3("B" if codes == "iso639-2" else "T")
+
+
+def is_accepted(label: str, codes: Codes | None) -> bool:
+    """Whether the tool that wants those codes takes this language. Only Whisper refuses any."""
+    return codes != "whisper" or written_as(label, codes) in _WHISPER_LANGUAGES
+
+
+def check_accepted(labels: Sequence[str], codes: Codes | None) -> None:
+    """Refuse languages that the user has asked for, and that the tool which wants those codes would refuse."""
+    if refused := [label for label in labels if not is_accepted(label, codes)]:
+        raise UsageError(f"Whisper has no code for {name_of(refused[0])}. Leave it out, or choose other codes")
+
+
+def fallback_code(language: str, known: Sequence[str], codes: Codes | None) -> str:
+    """Return a fallback as results write it. It is one of a model's `known` labels, or any language with a code."""
+    label = match(language.strip(), known) or code_of(language) or find_language(language, known)
+    check_accepted([label], codes)
+    return written_as(label, codes)

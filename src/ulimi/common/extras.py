@@ -6,7 +6,7 @@ from typing import Literal
 
 from ulimi.common.errors import UlimiError
 
-Extra = Literal["cluster", "parquet", "phones", "plots", "serve"]
+Extra = Literal["cluster", "parquet", "phones", "plots", "serve", "subtitles"]
 
 MODULES: dict[Extra, tuple[str, ...]] = {
     "cluster": ("distributed",),
@@ -14,6 +14,7 @@ MODULES: dict[Extra, tuple[str, ...]] = {
     "phones": ("pocketsphinx",),
     "plots": ("matplotlib", "sklearn"),
     "serve": ("fastapi", "httpx", "prometheus_client", "python_multipart", "redis", "uvicorn", "websockets"),
+    "subtitles": ("pysubs2",),
 }
 
 

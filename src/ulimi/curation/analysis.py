@@ -113,6 +113,7 @@ def analyse(
     jobs: int | None,
     most_parts: int | None = SAMPLED_PARTS,
     languages: str | Iterable[str] | None = None,
+    scheduler: str | None = None,
 ) -> list[Analysis]:
     """Analyse each talker of each clip, in order. An entry that is an analysis already is passed on.
 
@@ -121,10 +122,13 @@ def analyse(
     """
     recognizer = model.recognizer(effort=effort, languages=languages)
     work = functools.partial(_analyse_talkers, recognizer, model.embedder(effort), most_parts)
-    model.download(effort)
+    if not scheduler:  # a cluster's workers fetch their own encoders
+        model.download(effort)
     distinct = list(dict.fromkeys(each for each in clips if isinstance(each, Clip)))
-    with open_executor(jobs, device=model.device) as executor:
-        outcomes = dict(zip(distinct, track(executor.map(work, distinct), "Scoring", len(distinct)), strict=True))
+    with open_executor(jobs, scheduler, model.device) as executor:
+        located = map(Clip.with_absolute_path, distinct) if scheduler else distinct
+        scored = executor.map(work, located, home=lambda clip: str(clip.path))
+        outcomes = dict(zip(distinct, track(scored, "Scoring", len(distinct)), strict=True))
     analyses = []
     for position, each in enumerate(clips):
         if isinstance(each, Analysis):

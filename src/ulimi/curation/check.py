@@ -192,6 +192,7 @@ def check(
     label_map: LabelMap = None,
     force: bool = False,
     jobs: int | None = None,
+    scheduler: str | None = None,
 ) -> CheckedCorpus:
     """Give every clip of a corpus a verdict on its label, or on `expect`, which needs no labels.
 
@@ -215,7 +216,7 @@ def check(
     _check_expected(expect, loaded)
     settled = settle_labels(written, written.languages, label_map)
 
-    checked = _judge(analyse(loaded, settled.clips, effort, jobs), loaded.languages, codes)
+    checked = _judge(analyse(loaded, settled.clips, effort, jobs, scheduler=scheduler), loaded.languages, codes)
     notes = [*settled.notes, *checked.notes]
     with ExitStack() as staging:  # the table replaces an earlier one only once the kept clips are written too
         if output is not None:

@@ -107,6 +107,7 @@ def embed(
     effort: Effort | None = None,
     force: bool = False,
     jobs: int | None = None,
+    scheduler: str | None = None,
 ) -> Embeddings:
     """Make a vector for each talker in some files, folders, lists or records.
 
@@ -120,7 +121,7 @@ def embed(
         for companion in _companions(Path(output)):
             check_output(companion, force=force, inputs=inputs)
     loaded = open_model(model)
-    analyses = analyse(loaded, found, effort, jobs, most_parts=None)
+    analyses = analyse(loaded, found, effort, jobs, most_parts=None, scheduler=scheduler)
     vectors = [each.speech.vector for each in analyses if each.speech]
     embeddings = Embeddings(
         [each.clip for each in analyses if each.speech],

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ulimi.common.arrays import Floats
-from ulimi.common.codes import Codes
+from ulimi.common.codes import Codes, check_codes, written_as
 from ulimi.common.effort import Effort
 from ulimi.common.errors import CorpusError, UsageError
 from ulimi.common.wording import counted, listed
@@ -158,11 +158,13 @@ def group(
         if path is not None:
             check_output(Path(path), force=force, inputs=[*input_files(found), label_map], suffixes=suffixes)
     loaded = open_model(model)
-    candidates = loaded.recognizer(languages=languages, codes=codes)
+    check_codes(codes)
+    candidates = loaded.recognizer(languages=languages)
+    written = tuple(written_as(label, codes) for label in candidates.labels)
     analyses = analyse(loaded, found, effort, jobs, languages=candidates.labels)
-    grouping = _named(_sort(analyses, groups, candidates.codes), label_map)
+    grouping = _named(_sort(analyses, groups, written), label_map)
     if languages is not None:
-        grouping.notes.extend(_missing_notes(grouping, candidates.codes))
+        grouping.notes.extend(_missing_notes(grouping, written))
     with ExitStack() as staging:  # the table replaces an earlier one only once the page is written too
         if output is not None:
             _write(staging.enter_context(staged_file(Path(output))), grouping)

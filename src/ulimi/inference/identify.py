@@ -1,7 +1,7 @@
 """From a recording to its result, top to bottom: open it, hear each talker's turns, and sum them up."""
 
+import functools
 import math
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from ulimi.audio.sources import Source, source_name
 from ulimi.common.errors import AudioError
 from ulimi.decision.candidates import Posterior
 from ulimi.decision.turns import state_logs
+from ulimi.inference.batch import attempt
 from ulimi.inference.ensemble import Evidence
 from ulimi.inference.options import Listen, Track
 from ulimi.inference.recognizer import Recognizer
@@ -23,7 +24,6 @@ from ulimi.inference.search import turns_by_channel, turns_of
 from ulimi.inference.speech_samples import SAMPLE_SECONDS, Sample, SeekingSampler, scan
 from ulimi.inference.talkers import Talkers
 from ulimi.inference.turns import Turn, sampled_turns, summary
-from ulimi.vad.rate import wrong_rate
 
 WHOLE_SECONDS = 240.0
 """By default, a talker with up to this much speech is heard whole. Sampling less would save little."""
@@ -58,7 +58,7 @@ def identify_channels(
                 results.append(replace(result.with_notes(*notes), path=source_name(source), track=audio.track))
         if any(audio.cut_short for audio in tracks) and all(result.status == "no_speech" for result in results):
             raise AudioError("it is cut short, before any speech. Copy it again")
-    return results
+    return [recognizer.or_fallback(result) for result in results]
 
 
 def _hear(recognizer: Recognizer, audio: Audio, listen: Listen, only: int | None) -> dict[int, Result]:
@@ -101,7 +101,7 @@ def _hear_samples(recognizer: Recognizer, samples: Iterable[Sample], most_second
     for window, total in samples:  # noqa: B007 - the last estimate is the best
         evidence.append(recognizer.extract(window.excerpt(left) if left < window.seconds else window))
         posteriors.append(recognizer.score(evidence[-1:]))
-        faults += filter(None, [wrong_rate(window)])
+        faults += filter(None, [recognizer.rate_fault(window)])
         left -= window.seconds
         if left < _LEAST_LEFT_SECONDS or (most_seconds is None and _are_enough(recognizer, evidence, posteriors)):
             break
@@ -147,16 +147,11 @@ def identify_or_report(
     folder: Path,
     source: Source | Unlisted,
 ) -> list[Result]:
-    """`identify_channels` for a batch, in which a bad file gets an error result.
-
-    Paths are relative to `folder`, since a cluster's workers run elsewhere.
-    """
+    """Do as `identify_channels` does for one input of a batch, in which a bad file gets an error result."""
     if isinstance(source, Unlisted):
         return [Result(path=source.path, status="error", message=source.message)]
-    name = source_name(source)
-    located = folder / source if isinstance(source, str | os.PathLike) else source
-    try:
-        results = identify_channels(recognizer, located, rate, track=track, listen=listen, channel=channel)
-        return [replace(result, path=name) for result in results]
-    except AudioError as error:
-        return [Result(path=name, status="error", message=str(error).replace(str(source_name(located)), str(name), 1))]
+    work = functools.partial(identify_channels, recognizer, rate=rate, track=track, listen=listen, channel=channel)
+    found = attempt(work, folder, source)
+    if isinstance(found, Unlisted):
+        return [Result(path=found.path, status="error", message=found.message)]
+    return [replace(result, path=source_name(source)) for result in found]

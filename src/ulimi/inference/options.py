@@ -46,7 +46,10 @@ class RecognitionOptions:
     effort: Effort | None = None
     """For a model that has several encoders to choose from, as the built-in one does. None is the model's own."""
     codes: Codes | None = None
-    """How languages are written in results. None is the model's own labels, which are BCP 47 in the built-in one."""
+    """How languages are written in results. None is the model's own labels, which are BCP 47 in the built-in one.
+    With whisper, the languages that Whisper refuses are no candidates, so their speech is unknown."""
+    fallback: str | None = None
+    """The language to give a recording or a segment in which none is named. Its status still says why."""
     shortest_turn: float = 2.0
     """The briefest change of language that is looked for in a recording, in seconds. It has no effect on a call."""
 
@@ -70,4 +73,5 @@ class RecognitionKeywords(TypedDict, total=False):
     min_probability: float | None
     effort: Effort | None
     codes: Codes | None
+    fallback: str | None
     shortest_turn: float

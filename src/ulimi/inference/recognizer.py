@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ulimi.common.languages import name_of
 from ulimi.decision.candidates import Candidates, Posterior
 from ulimi.inference.ensemble import Ensemble, Evidence
 from ulimi.inference.results import Result
@@ -45,6 +46,8 @@ class Recognizer:
     """The candidates as results write them. Two may share a code, as two accents of one language do."""
     shortest_turn: float
     """The briefest change of language that is looked for in a recording, in seconds."""
+    fallback: str | None = None
+    """The language of a recording or a segment in which none is named, as results write it."""
 
     def extract(self, window: Window) -> Evidence:
         """The systems' statistics of a window of speech, from as many stages of the cascade as it needs."""
@@ -80,6 +83,12 @@ class Recognizer:
         return replace(
             result, language=self.codes[best], name=self.names[best], probability=_rounded(posterior.confidence)
         )
+
+    def or_fallback(self, result: Result) -> Result:
+        """The result with the fallback as its language, if it names none. Its status still says why."""
+        if result.language or not self.fallback:
+            return result
+        return replace(result, language=self.fallback, name=name_of(self.fallback))
 
     def _merged_by_code(self, posterior: Posterior) -> Posterior:
         """The posterior with all of each code's probability on the likeliest candidate that has that code."""

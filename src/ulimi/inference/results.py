@@ -1,5 +1,7 @@
 """What a model answers."""
 
+import html
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
@@ -21,9 +23,9 @@ class Result:
     """ok: a language is named. uncertain: no candidate reaches min_probability. unknown: the speech is probably in
     none of them. no_speech: nobody speaks. error: see message."""
     language: str | None = None
-    """The language's BCP 47 code, or the model's own label. None unless the status is ok."""
+    """The language's BCP 47 code, or the model's own label. None unless the status is ok, or there is a fallback."""
     name: str | None = None
-    """The language's name in English. None unless the status is ok."""
+    """That language's name in English."""
     probability: float | None = None
     """The entry of `probabilities` for the language that is named."""
     speech_seconds: float = 0.0
@@ -75,13 +77,13 @@ class Segment:
     end: float
     """When it ends, in seconds."""
     language: str | None
-    """The language's code or label. None unless the status is ok."""
+    """The language's code or label. None unless the status is ok, or there is a fallback."""
     probability: float
     """The probability of the likeliest candidate, whether it is named or not."""
     channel: int | None
     """The channel, from 0. None unless channels hold different talkers."""
     status: Status = "ok"
-    """It is ok, uncertain or unknown, as in a result."""
+    """It is ok, uncertain or unknown, as in a result. A span that the user gave may also be no_speech."""
     track: int | None = None
     """The audio track, from 0. None unless the file has several."""
 
@@ -89,6 +91,18 @@ class Segment:
     def label(self) -> str:
         """The language, or why there is none."""
         return self.language or self.status
+
+    @property
+    def name(self) -> str | None:
+        """The language's name in English."""
+        from ulimi.common.languages import name_of
+
+        return name_of(self.language) if self.language else None
+
+    @property
+    def _caption(self) -> str:
+        sides = {"track": self.track, "channel": self.channel}
+        return self.label + "".join(f" ({name} {number})" for name, number in sides.items() if number is not None)
 
     def rttm(self, recording: str) -> str:
         """A line of NIST's RTTM, whose channels count from 1. Each of several tracks is a recording of its own."""
@@ -99,6 +113,30 @@ class Segment:
 
     def audacity(self) -> str:
         """A line of an Audacity label track."""
-        sides = {"track": self.track, "channel": self.channel}
-        where = "".join(f" ({name} {number})" for name, number in sides.items() if number is not None)
-        return f"{self.start:.2f}\t{self.end:.2f}\t{self.label}{where}"
+        return f"{self.start:.2f}\t{self.end:.2f}\t{self._caption}"
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The segments of one recording of a batch."""
+
+    path: str | None
+    """The recording's path or name. None for samples."""
+    segments: list[Segment]
+    """It is empty where nobody speaks, and where there is an error."""
+    error: str | None = None
+    """Why the recording could not be read."""
+
+
+def _clock(seconds: float, decimal_mark: str) -> str:
+    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds // 1000:02}{decimal_mark}{milliseconds % 1000:03}"
+
+
+def subtitles(segments: Iterable[Segment], form: Literal["vtt", "srt"]) -> str:
+    """Return a WebVTT or SRT file with a cue for each segment, whose text is its language."""
+    text, mark = (["WEBVTT\n\n"], ".") if form == "vtt" else ([], ",")
+    for number, each in enumerate(sorted(segments, key=lambda segment: segment.start), 1):
+        caption = html.escape(" ".join(each._caption.split()), quote=False)
+        text.append(f"{number}\n{_clock(each.start, mark)} --> {_clock(each.end, mark)}\n{caption}\n\n")
+    return "".join(text)

@@ -13,16 +13,17 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from ulimi.audio.decode import open_audio
-from ulimi.audio.folders import expand_folders, expand_shards
 from ulimi.audio.raw import Encoding
-from ulimi.audio.sources import Source, each_source
+from ulimi.audio.sources import Source, source_name
 from ulimi.common.arrays import Floats, nest, unnest
-from ulimi.common.codes import written_as
+from ulimi.common.codes import check_accepted, fallback_code, is_accepted, written_as
 from ulimi.common.effort import DEFAULT_EFFORT, Effort, check_effort
+from ulimi.common.errors import UsageError
 from ulimi.common.settings import validate
 from ulimi.corpus.hashes import Seen
 from ulimi.corpus.index import index_clips
 from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
+from ulimi.corpus.spans import Spans, read_spans
 from ulimi.decision.candidates import Candidates
 from ulimi.encoders.extractors import fetch_encoders
 from ulimi.evaluation.conditions import Conditions, check_protocol, plain_prior, shared_options
@@ -31,6 +32,7 @@ from ulimi.evaluation.replay import replay_calls
 from ulimi.evaluation.sample import clips_to_test
 from ulimi.evaluation.trials import run_trials
 from ulimi.inference import timeline
+from ulimi.inference.batch import recordings
 from ulimi.inference.embedding import Embedder
 from ulimi.inference.ensemble import Ensemble
 from ulimi.inference.identify import identify_channels, identify_or_report, main_side
@@ -43,7 +45,7 @@ from ulimi.inference.options import (
     check_listen,
 )
 from ulimi.inference.recognizer import Recognizer
-from ulimi.inference.results import Result, Segment
+from ulimi.inference.results import Result, Segment, Timeline
 from ulimi.inference.stopping import StoppingRule
 from ulimi.inference.stream import Stream
 from ulimi.model import file as modelfile
@@ -52,7 +54,6 @@ from ulimi.recipes import Recipe
 from ulimi.runtime.blas import one_blas_thread
 from ulimi.runtime.cores import using_a_core
 from ulimi.runtime.executor import map_lazily, open_executor
-from ulimi.runtime.files import canonical_path
 
 _FINGERPRINT_DIGITS = 12
 
@@ -125,13 +126,20 @@ class Model:
     def recognizer(self, *, live: bool = False, **options: Unpack[RecognitionKeywords]) -> Recognizer:
         """The object under every call below, for files or for `live` calls. A wrong option fails here."""
         chosen, known = RecognitionOptions(**options), self.languages
-        candidates = Candidates.choose(known, chosen.languages, chosen.prior, chosen.closed_set, chosen.region)
+        if live and chosen.fallback is not None:
+            raise UsageError("a fallback is for recordings. In a call, choose one where the verdict has no language")
+        languages = chosen.languages
+        if languages is None and chosen.codes == "whisper":
+            languages = [label for label in known if is_accepted(label, chosen.codes)] or known
+        candidates = Candidates.choose(known, languages, chosen.prior, chosen.closed_set, chosen.region)
         labels = tuple(known[index] for index in candidates.indices)
+        check_accepted(labels, chosen.codes)
+        fallback = None if chosen.fallback is None else fallback_code(chosen.fallback, known, chosen.codes)
         names = tuple(self.summary.languages[label].name for label in labels)
         stages, codes = self._stages(chosen.effort), tuple(written_as(label, chosen.codes) for label in labels)
         min_probability = self._min_probability(live) if chosen.min_probability is None else chosen.min_probability
         return Recognizer(
-            self.ensemble, candidates, labels, names, min_probability, stages, codes, chosen.shortest_turn
+            self.ensemble, candidates, labels, names, min_probability, stages, codes, chosen.shortest_turn, fallback
         )
 
     def embedder(self, effort: Effort | None = None) -> Embedder:
@@ -200,12 +208,7 @@ class Model:
         check_listen(listen)
         recognizer = self.recognizer(**options) if scheduler else self._ready(**options)  # workers fetch their own
         work = functools.partial(identify_or_report, recognizer, rate, track, listen, channel, Path.cwd())
-        done = set(map(canonical_path, skip))
-
-        def is_done(source: object) -> bool:
-            return bool(done) and isinstance(source, str | os.PathLike) and canonical_path(source) in done
-
-        wanted = itertools.filterfalse(is_done, expand_shards(expand_folders(each_source(sources))))
+        wanted = recordings(sources, skip)
         return (result for found in map_lazily(work, wanted, jobs, scheduler, self.device) for result in found)
 
     def segment(
@@ -215,11 +218,45 @@ class Model:
         *,
         track: Track = "default",
         channel: int | None = None,
+        spans: Spans | None = None,
         jobs: int | None = None,
         **options: Unpack[RecognitionKeywords],
     ) -> list[Segment]:
-        """Which language is spoken when, on each channel. The number of `jobs` changes only the time it takes."""
-        return timeline.segment(self._ready(**options), audio, rate, track=track, jobs=jobs, channel=channel)
+        """Which language is spoken when, on each channel. The number of `jobs` changes only the time it takes.
+
+        With `spans`, it gives one segment for each of those, in their order. They are an SRT, WebVTT, RTTM or JSON
+        file, or (start, end) pairs in seconds, or a transcriber's own segments.
+        """
+        given = None if spans is None else read_spans(spans, source_name(audio))
+        recognizer = self._ready(**options)
+        return timeline.segment(recognizer, audio, rate, track=track, jobs=jobs, channel=channel, spans=given)
+
+    def segment_all(
+        self,
+        sources: Source | Iterable[Source],
+        rate: int | None = None,
+        *,
+        track: Track = "default",
+        channel: int | None = None,
+        skip: Iterable[str] = (),
+        jobs: int | None = None,
+        scheduler: str | None = None,
+        **options: Unpack[RecognitionKeywords],
+    ) -> Iterator[Timeline]:
+        """A timeline for each recording in some files, folders and shards, in order, less the paths in `skip`.
+
+        A bad file's timeline has an `error`.
+        """
+        recognizer = self.recognizer(**options) if scheduler else self._ready(**options)
+        wanted = recordings(sources, skip)
+        opening = list(itertools.islice(wanted, 2))
+        is_alone = len(opening) == 1 and not scheduler  # then the cores share its speech, and otherwise the files
+        work = functools.partial(
+            timeline.segment_or_report, recognizer, rate, track, channel, jobs if is_alone else 1, Path.cwd()
+        )
+        if is_alone:
+            return map(work, opening)
+        return map_lazily(work, itertools.chain(opening, wanted), jobs, scheduler, self.device)
 
     def embed(
         self, audio: Source, rate: int | None = None, *, channel: int | None = None, effort: Effort | None = None

@@ -122,6 +122,9 @@ class UploadParameters(RecognitionParameters):
     channel: Annotated[
         int | None, _parameter("Hear this channel alone, counted from 0. Without it, each talker's.", 0, ge=0)
     ] = None
+    fallback: Annotated[
+        str | None, _parameter("The language to give where none is named. The status still says why.", "en")
+    ] = None
     shortest_turn: Annotated[
         float | None,
         _parameter("The briefest change of language to look for, in seconds.", 3, ge=_LEAST_TURN, le=_MOST_TURN),
