@@ -23,6 +23,7 @@ import loops
 import papers
 import scale
 import timeline
+import voice_agents
 from common import CORPUS, publish
 
 from ulimi.common.errors import CorpusError
@@ -51,6 +52,8 @@ PARTS = {
     "check-and-group": curation.check_and_group,
     "group-scale": curation.group_scale,
     "calls": live.calls,
+    "live": live.live,
+    "voice-agents": voice_agents.voice_agents,
     "load": load.load,
     "process": scale.process,
     "cores": scale.cores,

@@ -6,12 +6,14 @@ from typing import Literal
 
 from ulimi.common.errors import UlimiError
 
-Extra = Literal["cluster", "parquet", "phones", "plots", "serve", "subtitles"]
+Extra = Literal["cluster", "livekit", "parquet", "phones", "pipecat", "plots", "serve", "subtitles"]
 
 MODULES: dict[Extra, tuple[str, ...]] = {
     "cluster": ("distributed",),
+    "livekit": ("livekit",),
     "parquet": ("pyarrow",),
     "phones": ("pocketsphinx",),
+    "pipecat": ("pipecat",),
     "plots": ("matplotlib", "sklearn"),
     "serve": ("fastapi", "httpx", "prometheus_client", "python_multipart", "redis", "uvicorn", "websockets"),
     "subtitles": ("pysubs2",),
