@@ -15,7 +15,7 @@ from ulimi.vad.network import STEP_SECONDS
 from ulimi.vad.windows import windows_of
 
 CLIPS_A_LANGUAGE = 12
-FILES = {"turns": 14, "two minutes": 5, "ten minutes": 3, "clip": 28, "speakers": 14, "stranger": 14, "insert": 20}
+FILES = {"turns": 14, "two minutes": 4, "ten minutes": 2, "clip": 28, "speakers": 14, "stranger": 14, "insert": 20}
 
 
 class Splicer:

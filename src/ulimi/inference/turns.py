@@ -17,7 +17,8 @@ from ulimi.inference.results import Result
 
 # The costs of a change and of a further language, as multiples of the log of the number of states: among many
 # languages, some relative often fits a stretch by chance.
-_NEW_VOICE_COST, _SAME_VOICE_COST, _LANGUAGE_COST = 0.1, 0.3, 0.85
+_CHANGE_COST, _LANGUAGE_COST = 0.1, 0.85
+_SAME_VOICE_NATS = 0.9  # more for a change within one voice
 _SHORT_SECONDS, _LONG_SECONDS = 2.5, 6.0  # of a stretch's speech
 _NATS_A_SECOND, _WORD_SECONDS = 3.5, 0.7  # the most evidence that each second after the first word can give
 _SHORT_UNKNOWN_NATS = -2.5
@@ -73,7 +74,7 @@ def _evidence(recognizer: Recognizer, posteriors: Sequence[Posterior], seconds: 
 
 def change_costs(recognizer: Recognizer, *, is_new_voice: Mask) -> Floats:
     """What a change of language costs at each of some gaps, in nats. It is likelier where the voice changes."""
-    return np.where(is_new_voice, _NEW_VOICE_COST, _SAME_VOICE_COST) * math.log(len(recognizer.labels) + 1)
+    return _CHANGE_COST * math.log(len(recognizer.labels) + 1) + _SAME_VOICE_NATS * ~is_new_voice
 
 
 def stretch_states(
