@@ -12,12 +12,14 @@ from .curation.group import group as group
 from .curation.grouping import Group as Group
 from .curation.grouping import GroupedClip as GroupedClip
 from .curation.grouping import Grouping as Grouping
+from .curation.identified_list import identify_list as identify_list
 from .curation.split import split_languages as split_languages
 from .evaluation.figures import Evaluation as Evaluation
 from .evaluation.scores import Scores as Scores
 from .evaluation.scores import read_scores as read_scores
 from .inference.results import Result as Result
 from .inference.results import Segment as Segment
+from .inference.results import Timeline as Timeline
 from .inference.results import Verdict as Verdict
 from .inference.stream import Stream as Stream
 from .labelling.label import label as label

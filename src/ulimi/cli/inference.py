@@ -14,12 +14,14 @@ import ulimi
 from ulimi.cli import options, rows, timelines
 from ulimi.cli.defaults import given
 from ulimi.cli.destination import Destination, run_settings
-from ulimi.cli.output import print_notes
+from ulimi.cli.output import fail_with, print_notes
 from ulimi.common.errors import UsageError
+from ulimi.common.wording import counted
 from ulimi.inference.options import RecognitionKeywords, RecognitionOptions
 from ulimi.inference.results import Result, Timeline
 from ulimi.inference.stopping import StoppingRule
 from ulimi.runtime.blas import one_blas_thread
+from ulimi.runtime.progress import show_progress
 
 if TYPE_CHECKING:
     from ulimi.audio.sources import Source
@@ -46,7 +48,7 @@ def identify(
         list[str],
         Argument(
             metavar="AUDIO...",
-            help="Files, folders, Parquet shards, or - for standard input. Put -- before a name with a leading dash.",
+            help="Files, folders, shards, lists, or - for standard input. Put -- before a name with a leading dash.",
         ),
     ],
     model: options.ModelFile = None,
@@ -66,6 +68,10 @@ def identify(
     form: Annotated[rows.Format | None, Option("--format", case_sensitive=False, help="[default: table]")] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here: .csv, or JSON.")] = None,
     resume: options.Resume = False,
+    write_list: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the lists' own rows with their languages: .csv or .tsv.")
+    ] = None,
+    force: options.Force = False,
     live: Annotated[bool, Option("--live", help="Give verdicts while a pipe is still open.")] = False,
     rate: Annotated[int | None, Option(metavar="HZ", help=f"{_LIVE}the rate of raw samples.")] = None,
     encoding: Annotated[Literal["s16le", "mulaw", "alaw"] | None, Option(help=f"{_LIVE}of raw samples.")] = None,
@@ -79,6 +85,12 @@ def identify(
     device: options.Device = None,
 ) -> None:
     """Name the language of each recording."""
+    from ulimi.corpus.reading import is_list
+
+    if write_list and (output or form or resume or live):
+        raise UsageError("--write-list takes the place of --output, --format, --resume and --live. Leave them out")
+    if force and not write_list:
+        raise UsageError("--force goes with --write-list. To carry on in an --output, add --resume")
     form = form or ("table" if output is None else "csv" if output.suffix.lower() == ".csv" else "json")
     if live and (len(audio) > 1 or resume):
         raise UsageError("--live takes one stream, and no --resume. Give - for standard input")
@@ -110,26 +122,27 @@ def identify(
         loaded.download()
         loaded.warm_up(None if live else "fast")  # a file may never need the larger encoders
 
+    heard: dict[str, Any] = {"track": chosen_track, "channel": channel, "listen": seconds, **asked}
+    if write_list:
+        with show_progress():
+            found = ulimi.identify_list(
+                audio, write_list, model=loaded, force=force, jobs=jobs, scheduler=scheduler, **heard
+            )
+        print_notes([f"wrote {counted(len(found), 'row')} to {write_list}"])
+        fail_with([str(result.message) for result in found if result.status == "error"])
+        return
+
     def results(finished: Iterable[str]) -> Iterable[Result]:
         if live:
             from ulimi.inference.pipe import pipe_verdicts
 
             new_stream = functools.partial(loaded.stream, follow=follow, **asked, **asdict(rule))
             return pipe_verdicts(new_stream, audio[0], rate, encoding, chosen_track)
-        sources = map(_source, audio)
-        return loaded.identify_all(
-            sources,
-            track=chosen_track,
-            channel=channel,
-            listen=seconds,
-            skip=finished,
-            jobs=jobs,
-            scheduler=scheduler,
-            **asked,
-        )
+        return loaded.identify_all(map(_source, audio), skip=finished, jobs=jobs, scheduler=scheduler, **heard)
 
+    writer = rows.ResultWriter(form, top, has_lists=form == "csv" and any(map(is_list, audio)))
     with one_blas_thread():
-        statuses = destination.write(results, rows.ResultWriter(form, top), None if live else settings)
+        statuses = destination.write(results, writer, None if live else settings)
     raise typer.Exit(int("error" in statuses))
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from ulimi.cli.output import printable
 from ulimi.inference.results import Result
-from ulimi.runtime.result_rows import Row, RowFormat
+from ulimi.runtime.result_rows import LIST_COLUMNS, Row, RowFormat
 
 Format = Literal["table", "json", "csv"]
 _COLUMNS = (
@@ -21,10 +21,13 @@ class ResultWriter:
     form: Format
     top: int
     """How many candidates a table or CSV shows."""
+    has_lists: bool = False
+    """Whether any input is a list, whose rows may be parts of recordings."""
 
     @property
     def row_format(self) -> RowFormat:
-        return RowFormat("csv" if self.form == "csv" else "json", _COLUMNS, part_columns=("track", "channel"))
+        columns = (*_COLUMNS, *LIST_COLUMNS) if self.has_lists else _COLUMNS
+        return RowFormat("csv" if self.form == "csv" else "json", columns, ("track", "channel"), has_list_rows=True)
 
     def row(self, result: Result) -> Row:
         """Return the fields of a CSV or JSON row."""
@@ -71,7 +74,8 @@ def _table_line(language: str, probability: str, speech: str, rest: str) -> str:
 
 def _origin(result: Result) -> str:
     parts = {"track": result.track, "channel": result.channel}
-    return ", ".join([str(result.path), *(f"{name} {number}" for name, number in parts.items() if number is not None)])
+    path = f"{result.path} from {result.start:g} s" if result.start or result.end else str(result.path)
+    return ", ".join([path, *(f"{name} {number}" for name, number in parts.items() if number is not None)])
 
 
 def _alternatives(result: Result, top: int) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from ulimi.audio import parquet
 from ulimi.audio.folders import audio_files, is_audio_file
-from ulimi.common.errors import CorpusError, UsageError
+from ulimi.common.errors import AudioError, CorpusError, UsageError
 from ulimi.common.languages import tidy
 from ulimi.common.wording import counted
 from ulimi.corpus.clip import Clip, Corpus
@@ -25,6 +25,8 @@ from ulimi.corpus.tables.text import list_suffix, read_json_lines
 CorpusSource = str | os.PathLike[str] | Corpus | Iterable[str | os.PathLike[str]] | Iterable[Any]
 """A path or several, a `Corpus`, a data frame, a Hugging Face dataset, or an iterable of records."""
 
+ROW_FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".list", ".lst", ".json", ".jsonl", ".gz", ".parquet", ".scp", ".xlsx")
+"""Among recordings, a file with one of these is read as rows."""
 _MANIFEST_SUFFIXES = (".json", ".jsonl")
 _LIST_SUFFIXES = (".tsv", ".csv", *_MANIFEST_SUFFIXES)
 _LIST_NAMES = ("metadata.csv", "metadata.tsv", "metadata.jsonl", "metadata.parquet", "manifest.json", "manifest.jsonl")
@@ -80,6 +82,23 @@ def read_corpus(
     if repeats := sum(bool(clip.language) for clip in settled.clips) - len(clips):
         settled.notes.append(f"left out {counted(repeats, 'repeated row')}")
     return replace(settled, clips=[*clips.values()], unlabelled=[*map(Clip.with_absolute_path, settled.unlabelled)])
+
+
+def is_list(name: str | os.PathLike[str]) -> bool:
+    """Whether a path among recordings is a list of others: a file of rows, or a folder with lists and no audio."""
+    path = Path(name)
+    try:
+        if path.is_dir():
+            if (path / "wav.scp").exists():
+                return True
+            has_audio = next(audio_files(str(path)), None) is not None
+            return not has_audio and any(each.suffix.lower() in ROW_FILE_SUFFIXES for each in path.rglob("[!.]*"))
+        if parquet.is_shard(path):
+            with parquet.open_shard(path) as file:
+                return parquet.audio_column(file.schema_arrow) is None
+    except (AudioError, OSError):  # it gets its error as a folder or a shard
+        return False
+    return path.suffix.lower() in ROW_FILE_SUFFIXES
 
 
 def read_every_row(path: Path, *, labels_from_folders: bool) -> Corpus:

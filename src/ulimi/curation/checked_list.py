@@ -1,16 +1,18 @@
-"""The table that `check` writes: a corpus's own rows and columns, with more columns after them."""
+"""The table of `check` or `identify --write-list`: a corpus's own rows and columns, with more columns after them."""
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.layouts.lists import audio_folders
 from ulimi.corpus.tables.columns import COLUMNS
 from ulimi.corpus.tables.text import find_column, heading_key
+from ulimi.inference.results import Result
 
 ADDED_COLUMNS = ("verdict", "score", "expected", "heard", "remark")
+_RESULT_COLUMNS = ("language", "name", "status", "probability", "message")
 _PREFIX = "ulimi_"
 """Goes before the name of an added column that the list has already."""
 _RESOLVED_PATH = "resolved_path"
@@ -40,14 +42,16 @@ def _path_from(folder: Path, clip: Clip) -> str:
     return str(clip.path if clip.held else path.relative_to(folder) if path.is_relative_to(folder) else path)
 
 
-def _own_cells(clips: Sequence[Clip], folder: Path) -> list[dict[_Column, str]]:
-    """Return each clip's row in its own list. Files in folders get a path, a language and a speaker."""
+def _own_cells(
+    clips: Sequence[Clip], folder: Path, stale_in: Callable[[Sequence[str]], set[str]]
+) -> list[dict[_Column, str]]:
+    """Return each clip's row in its own list, less the stale columns. A folder's files get `_FOLDER_HEADER`."""
     layouts: dict[tuple[str, ...], list[tuple[int, _Column]]] = {}
     rows = []
     for clip in clips:
         header = clip.origin.listing.header if clip.origin else _FOLDER_HEADER
         if header not in layouts:
-            stale = _earlier_additions(header)
+            stale = stale_in(header)
             layouts[header] = [(at, column) for at, column in enumerate(_columns(header)) if column[0] not in stale]
         cells = clip.origin.cells if clip.origin else (_path_from(folder, clip), clip.language, clip.speaker or "")
         rows.append({column: cells[position] for position, column in layouts[header]})
@@ -75,26 +79,61 @@ def checked_list(
     `ADDED_COLUMNS`. So that the table is still a corpus, it gets a `language` and a `channel` column where it needs
     them, and a `resolved_path` column if the list's paths do not lead to the audio from where the table is.
     """
-    rows = _own_cells(clips, path.parent)
+    rows = _own_cells(clips, path.parent, _earlier_additions)
     columns = list(dict.fromkeys(column for row in rows for column in row))
     taken = {heading_key(heading) for heading, _ in columns}
-    path_column, language_column = _column_for("path", columns), _column_for("language", columns)
-    for clip, row, channel, added in zip(clips, rows, channels, additions, strict=True):
+    _column_for("path", columns)  # which comes before the language, if both are added
+    language_column = _column_for("language", columns)
+    for row, added in zip(rows, additions, strict=True):
+        if not row.get(language_column):
+            row[language_column] = str(added["expected"])
+    headings = {name: _PREFIX * (name in taken) + name for name in ADDED_COLUMNS}
+    return _extended(path, clips, channels, rows, columns, headings, additions)
+
+
+def identified_list(path: Path, clips: Sequence[Clip], results: Sequence[Result]) -> list[Sequence[object]]:
+    """Return the header and the rows of the table at `path`, in which each clip's own row is followed by its result.
+
+    If the list has any of the result's columns, all of them get the prefix. Otherwise a reader of corpora would take
+    one's status for that of the other's language.
+    """
+    stale = {_RESOLVED_PATH, *(_PREFIX + name for name in _RESULT_COLUMNS)}
+    rows = _own_cells(clips, path.parent, lambda _: stale)
+    for clip, row in zip(clips, rows, strict=True):
+        if not clip.origin:
+            del row["language", 0]
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    is_taken = any(find_column([heading for heading, _ in columns], COLUMNS[name]) for name in _RESULT_COLUMNS)
+    headings = {name: _PREFIX * is_taken + name for name in _RESULT_COLUMNS}
+    channels = [result.channel if clip.channel is None else None for clip, result in zip(clips, results, strict=True)]
+    return _extended(path, clips, channels, rows, columns, headings, [vars(result) for result in results])
+
+
+def _extended(
+    path: Path,
+    clips: Sequence[Clip],
+    channels: Sequence[int | None],
+    rows: Sequence[dict[_Column, str]],
+    columns: list[_Column],
+    headings: Mapping[str, str],
+    additions: Sequence[Mapping[str, object]],
+) -> list[Sequence[object]]:
+    """Return the table of the clips' own `rows`, with their `additions` under the `headings` that those keys have."""
+    path_column = _column_for("path", columns)
+    for clip, row, channel in zip(clips, rows, channels, strict=True):
         if channel is not None:
             row[_column_for("channel", columns)] = str(channel)
         row.setdefault(path_column, _path_from(path.parent, clip))
-        if not row.get(language_column):
-            row[language_column] = str(added["expected"])
 
     folders, _ = audio_folders(path)
     resolve = not all(
         clip.held or (_leads_to(row[path_column], clip, folders) and not _holds_its_audio(clip))
         for clip, row in zip(clips, rows, strict=True)
     )
-    header = [heading for heading, _ in columns] + [_PREFIX * (name in taken) + name for name in ADDED_COLUMNS]
+    header = [heading for heading, _ in columns] + [*headings.values()]
     table: list[Sequence[object]] = [header + [_RESOLVED_PATH] * resolve]
     for clip, row, added in zip(clips, rows, additions, strict=True):
-        cells = [*(row.get(column) for column in columns), *(added[name] for name in ADDED_COLUMNS)]
+        cells = [*(row.get(column) for column in columns), *(added[name] for name in headings)]
         table.append([*cells, _path_from(path.parent, clip)] if resolve else cells)
     return table
 

@@ -11,17 +11,16 @@ from ulimi.audio.sources import Decoder, Encoded
 from ulimi.common.errors import AudioError, CorpusError
 from ulimi.corpus.clip import Clip, Corpus
 from ulimi.corpus.layouts.records import is_frame
-from ulimi.corpus.reading import CorpusSource, paths_or_corpus, read_every_row
+from ulimi.corpus.reading import ROW_FILE_SUFFIXES, CorpusSource, paths_or_corpus, read_every_row
 from ulimi.curation.analysis import Analysis
 
-_LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".list", ".lst", ".json", ".jsonl", ".gz", ".parquet", ".scp", ".xlsx")
 _PART_COLUMNS = ("channel", "start", "end", "speaker", "track")
 
 
 def _clips_at(path: Path) -> Sequence[Clip | Analysis]:
     """Read a file, a list or a folder. A malformed list stops the whole job, but a bad folder is one failed row."""
     if not os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it raises for no path
-        is_list = path.suffix.lower() in _LIST_SUFFIXES
+        is_list = path.suffix.lower() in ROW_FILE_SUFFIXES
         return read_every_row(path, labels_from_folders=False).clips if is_list else [Clip(path, "")]
     try:
         files = [Clip(Path(name), "") for name in audio_files(str(path))]

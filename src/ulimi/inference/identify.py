@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ulimi.audio.channels import distinct_channels
 from ulimi.audio.decode import MAX_SECONDS, Audio, open_tracks
@@ -15,7 +16,7 @@ from ulimi.audio.sources import Source, source_name
 from ulimi.common.errors import AudioError
 from ulimi.decision.candidates import Posterior
 from ulimi.decision.turns import state_logs
-from ulimi.inference.batch import attempt
+from ulimi.inference.batch import ListRow, attempt
 from ulimi.inference.ensemble import Evidence
 from ulimi.inference.options import Listen, Track
 from ulimi.inference.recognizer import Recognizer
@@ -45,12 +46,17 @@ def identify_channels(
     track: Track = "default",
     listen: Listen = None,
     channel: int | None = None,
+    start: float = 0.0,
+    end: float | None = None,
 ) -> list[Result]:
-    """For each chosen track, a result for each talker, or for the one on `channel` alone."""
-    results = []
-    with open_tracks(source, rate, track, max_seconds=max_seconds, fill_gaps=False) as tracks:
+    """For each chosen track, a result for each talker, or for the one on `channel` alone.
+
+    Only the part from `start` to `end` is heard. They are seconds as a player shows them.
+    """
+    results, is_part = [], bool(start or end)
+    with open_tracks(source, rate, track, max_seconds=max_seconds, fill_gaps=is_part) as tracks:
         for audio in tracks:
-            by_channel = _hear(recognizer, audio, listen, channel)
+            by_channel = _hear(recognizer, audio, listen, channel, start, end)
             notes = [*audio.remarks, *[_CUT_SHORT] * audio.cut_short]
             if audio.track is not None and track == "default":
                 notes.append(other_tracks_note(audio.track, audio.track_count))
@@ -61,15 +67,17 @@ def identify_channels(
     return [recognizer.or_fallback(result) for result in results]
 
 
-def _hear(recognizer: Recognizer, audio: Audio, listen: Listen, only: int | None) -> dict[int, Result]:
+def _hear(
+    recognizer: Recognizer, audio: Audio, listen: Listen, only: int | None, start: float, end: float | None
+) -> dict[int, Result]:
     """A result for each talker's channel: from all of the speech, or from samples if there is much."""
     method = recognizer.ensemble.recipe.speech
+    if listen != "all" and not (start or end or audio.is_short(max(listen or 0, WHOLE_SECONDS))):  # noqa: SIM102
+        if sought := _seek(recognizer, audio, listen, only):
+            return sought
+    talkers = replace(Talkers.choose(audio, distinct_channels(audio, start, end), only), start=start, end=end)
     if listen == "all":
-        turns = turns_by_channel(recognizer, Talkers.choose(audio, distinct_channels(audio), only))
-        return {channel: summary(recognizer, own) for channel, own in turns.items()}
-    if not audio.is_short(max(listen or 0, WHOLE_SECONDS)) and (sought := _seek(recognizer, audio, listen, only)):
-        return sought
-    talkers = Talkers.choose(audio, distinct_channels(audio), only)
+        return {channel: summary(recognizer, own) for channel, own in turns_by_channel(recognizer, talkers).items()}
     most_samples = math.ceil(listen / _USUAL_SAMPLE_SECONDS) if listen else _MAX_SAMPLES
     return {
         channel: summary(recognizer, turns_of(recognizer, kept.windows))
@@ -145,13 +153,19 @@ def identify_or_report(
     listen: Listen,
     channel: int | None,
     folder: Path,
-    source: Source | Unlisted,
+    source: Source | ListRow | Unlisted,
 ) -> list[Result]:
     """Do as `identify_channels` does for one input of a batch, in which a bad file gets an error result."""
     if isinstance(source, Unlisted):
         return [Result(path=source.path, status="error", message=source.message)]
+    where: dict[str, Any] = {}
     work = functools.partial(identify_channels, recognizer, rate=rate, track=track, listen=listen, channel=channel)
+    if isinstance(source, ListRow):
+        where = {"index": source.index, "start": source.start, "end": source.end}
+        own = {"track": source.track, "channel": source.channel, "start": source.start, "end": source.end}
+        given: dict[str, Any] = {name: value for name, value in own.items() if value is not None}
+        work, source = functools.partial(work, **given), source.source
     found = attempt(work, folder, source)
     if isinstance(found, Unlisted):
-        return [Result(path=found.path, status="error", message=found.message)]
-    return [replace(result, path=source_name(source)) for result in found]
+        return [Result(path=found.path, status="error", message=found.message, **where)]
+    return [replace(result, path=source_name(source), **where) for result in found]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
 Status = Literal["ok", "uncertain", "unknown", "no_speech", "error"]
-_ONLY_WHEN_SET = ("shortlist", "mixed", "message", "track", "total_speech_seconds")
+_ONLY_WHEN_SET = ("shortlist", "mixed", "message", "track", "total_speech_seconds", "index", "start", "end")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +43,12 @@ class Result:
     uncertain."""
     message: str | None = None
     """The cause of an error, or a remark on the answer."""
+    index: int | None = None
+    """The place in its list, from 0, of a row that gives a part of a recording."""
+    start: float | None = None
+    """When that part starts, in seconds."""
+    end: float | None = None
+    """When that part ends, in seconds. None is the end of the recording."""
     channels: tuple["Result", ...] = ()
     """Every side's result, where `identify` had to choose one of several."""
 

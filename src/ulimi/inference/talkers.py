@@ -18,6 +18,9 @@ class Talkers:
     channels: list[int]
     decoded: list[int]
     """Those and every other talker's, which the detector needs in order to leave out cross-talk and echo."""
+    start: float = 0.0
+    end: float | None = None
+    """The part that is heard, in seconds. An end of None is the end of the recording."""
 
     @classmethod
     def choose(cls, audio: Audio, distinct: list[int], only: int | None) -> "Talkers":
@@ -31,4 +34,5 @@ class Talkers:
 
     def windows(self, method: Method) -> Iterator[tuple[int, Window]]:
         """Each window of these talkers' speech, with its channel."""
-        return (each for each in windows_of(self.audio, self.decoded, method) if each[0] in self.channels)
+        found = windows_of(self.audio, self.decoded, method, start=self.start, end=self.end)
+        return (each for each in found if each[0] in self.channels)

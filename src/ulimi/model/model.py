@@ -32,7 +32,7 @@ from ulimi.evaluation.replay import replay_calls
 from ulimi.evaluation.sample import clips_to_test
 from ulimi.evaluation.trials import run_trials
 from ulimi.inference import timeline
-from ulimi.inference.batch import recordings
+from ulimi.inference.batch import recordings, recordings_and_rows
 from ulimi.inference.embedding import Embedder
 from ulimi.inference.ensemble import Ensemble
 from ulimi.inference.identify import identify_channels, identify_or_report, main_side
@@ -201,14 +201,14 @@ class Model:
         scheduler: str | None = None,
         **options: Unpack[RecognitionKeywords],
     ) -> Iterator[Result]:
-        """Results for recordings, folders and Parquet shards as they come, in order, less the paths in `skip`.
+        """Results for recordings, folders, shards and lists as they come, in order, less the paths in `skip`.
 
         A bad file gets an error.
         """
         check_listen(listen)
         recognizer = self.recognizer(**options) if scheduler else self._ready(**options)  # workers fetch their own
         work = functools.partial(identify_or_report, recognizer, rate, track, listen, channel, Path.cwd())
-        wanted = recordings(sources, skip)
+        wanted = recordings_and_rows(sources, skip)
         return (result for found in map_lazily(work, wanted, jobs, scheduler, self.device) for result in found)
 
     def segment(

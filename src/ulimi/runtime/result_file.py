@@ -18,9 +18,9 @@ from typing import Any
 from ulimi.common.errors import UsageError
 from ulimi.common.wording import counted
 from ulimi.runtime.files import atomic_path, canonical_path, has_content, write_text
-from ulimi.runtime.result_rows import Row, RowFormat, StoredRow
+from ulimi.runtime.result_rows import LIST_COLUMNS, Row, RowFormat, StoredRow
 
-_ERROR_FIELDS = {"path", "status", "message", "speech_seconds"}  # anything else in an error's row is a person's
+_ERROR_FIELDS = {"path", "status", "message", "speech_seconds", *LIST_COLUMNS}  # anything else is a person's
 _LINE_ENDS = "\r\n"
 
 
@@ -92,7 +92,7 @@ class ResultFile:
 
     def _input_of(self, row: Row) -> str:
         """Return "" for a row with no path, and for standard input, which is a different recording every time."""
-        path = str(row.get("path") or "-")
+        path = self._format.input_name(row)
         return "" if path == "-" else canonical_path(self._base / path)
 
     def _load(self) -> None:
@@ -121,7 +121,7 @@ class ResultFile:
         self._write("")
         was_left_whole = earlier and earlier.size == size
         if last and not was_left_whole and (any(self._format.part(last.values)) or not last.text.endswith("\n")):
-            self._record.unfinished.append(last.values["path"])
+            self._record.unfinished.append(self._format.input_name(last.values))
         self._partial = {self._input_of({"path": path}): [] for path in self._record.unfinished}
         for key, row in self.rows() if self._partial else ():
             if key in self._partial and not _is_error(row):

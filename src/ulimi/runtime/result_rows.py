@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -14,12 +15,20 @@ from ulimi.runtime.files import plain_cell, table_line
 
 Row = Mapping[str, Any]
 
+LIST_COLUMNS = ("index", "start", "end")
 _REQUIRED = ("path", "status", "language")
 _JSON_OPENING = '{"path": '
 _MAX_HEADER_CHARACTERS = 100_000
 _BOM = "\ufeff"
 _CUT_CHARACTER = re.compile(r"[\udc80-\udcff]{1,3}\Z")
 _NOT_UTF_8 = re.compile(r"[\0\udc80-\udcff]")  # nulls are a sign of UTF-16
+
+
+def part_name(path: str, index: object, start: object) -> str:
+    """Return the name under which a list's row is resumed, where it gives a part of a recording."""
+    with suppress(ValueError):  # a spreadsheet may have saved the time with other decimals
+        start = f"{float(str(start).replace(',', '.')):.2f}"
+    return f"{path}#{index}@{start}"
 
 
 class StoredRow(NamedTuple):
@@ -38,6 +47,8 @@ class RowFormat:
     """The fields that a table has. JSON has every field of a row."""
     part_columns: tuple[str, ...] = ()
     """The fields that tell the rows of one input apart, such as its channel."""
+    has_list_rows: bool = False
+    """Whether a row with an `index` and a `start` is an input of its own, and not one of its path's rows."""
     separator: str = ","
     line_end: str = "\n"
 
@@ -48,6 +59,11 @@ class RowFormat:
         if self.kind == "json":
             return json.dumps(row) + self.line_end
         return table_line(map(row.get, self.columns), self.separator).decode().removesuffix("\n") + self.line_end
+
+    def input_name(self, row: Row) -> str:
+        path = str(row.get("path") or "-")
+        is_list_row = self.has_list_rows and row.get("index") is not None
+        return part_name(path, row["index"], row.get("start")) if is_list_row else path
 
     def part(self, row: Row) -> tuple[str, ...]:
         return tuple("" if row.get(column) is None else str(row[column]) for column in self.part_columns)
@@ -60,7 +76,8 @@ class RowFormat:
             return saved
         separator = max(",;\t", key=first.count)
         headings = tuple(cell.strip().lower() for cell in next(csv.reader([first], delimiter=separator)))
-        if missing := [column for column in (*_REQUIRED, *self.part_columns) if column not in headings]:
+        list_columns = LIST_COLUMNS if self.has_list_rows and "index" in self.columns else ()
+        if missing := [column for column in (*_REQUIRED, *self.part_columns, *list_columns) if column not in headings]:
             raise UsageError(
                 f"{path} has no column {missing[0]!r} in its first line. "
                 "Restore it, give the --format that it was made with, or choose another name"
