@@ -105,7 +105,7 @@ def _one_split(site, seed):
     numbers = site.some_of_each(used, 10, rng)
     ten = site.adapted(used, site.labelled(numbers))
     yield "Ten labels a language", site.accuracy(ten, ~used)
-    yield "... at `fast`", site.accuracy(ten, ~used, "fast")
+    yield "... at fast", site.accuracy(ten, ~used, "fast")
     wrong = [rng.choice(site.languages) if rng.random() < 0.1 else label for label in site.truth[numbers].tolist()]
     yield "... a tenth of them given at random", site.accuracy(site.adapted(used, site.labelled(numbers, wrong)), ~used)
     is_first = site.truth == site.known[seed % len(site.known)]
@@ -117,7 +117,7 @@ def _one_split(site, seed):
     skewed = (used & is_first) | np.isin(np.arange(len(used)), others)
     yield "No labels, and a heap that is 90% one language", site.accuracy(site.adapted(skewed, site.talkers), ~used)
     everything = site.general.languages
-    yield "Built in, with no `--languages`", site.general_accuracy(~used, everything)
+    yield "Built in, with every language a candidate", site.general_accuracy(~used, everything)
     yield "... adapted with no labels", site.accuracy(site.adapted(used, site.talkers, everything), ~used)
 
 
@@ -147,7 +147,7 @@ def selection(names=REPORTED, counts=(20, 30, 40, 60), splits=SPLITS // 2):
         orders = _chosen_labels(site, used, max(counts)), rng.permutation(np.flatnonzero(used)).tolist()
         for results, order in zip((chosen, random), orders, strict=True):
             results.append([site.accuracy(site.adapted(used, site.labelled(order[:n])), ~used) for n in counts])
-    yield "Chosen by `label`", *map(percent, np.transpose(chosen))
+    yield "Chosen by label", *map(percent, np.transpose(chosen))
     yield "Drawn at random", *map(percent, np.transpose(random))
 
 
@@ -177,4 +177,4 @@ def error_bound(names=REPORTED, limits=(0.05, 0.1)):
             found = np.array([[*_bounded(site, seed, limits, executor, live=kind != "Files")] for site, seed in runs])
         for limit, (promised, clips, named, wrong) in zip(limits, found.transpose(1, 2, 0), strict=True):
             shares = promised, wrong <= limit * named, named.sum() / clips.sum(), wrong.sum() / max(named.sum(), 1)
-            yield f"{kind} at `{effort}`, `--max-error {limit}`", len(found), *map(percent, shares)
+            yield f"{kind} at {effort}, --max-error {limit}", len(found), *map(percent, shares)

@@ -12,6 +12,7 @@ THRESHOLDS = (DEFAULT_MIN_PROBABILITY, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98)
 CONFIDENCE = 0.9
 """The chance that a promised bound holds."""
 _EACH_CONFIDENCE = 0.95  # of the test at each threshold; the tests share most of their clips, so they seldom differ
+_CAUTION = 0.5  # of the limit: what an error rate that cannot be promised must stay within
 _LABELS_STEP, _MOST_LABELS = 10, 100_000
 
 
@@ -42,7 +43,7 @@ def choose_threshold(outcomes: Mapping[float, tuple[Mask, Mask]], speakers: Ints
     promised = [
         each for each, (wrong, named) in counts.items() if upper_bound(wrong / effect, named / effect) <= max_error
     ]
-    cautious = [each for each, (wrong, named) in counts.items() if wrong + 1 <= max_error * named]
+    cautious = [each for each, (wrong, named) in counts.items() if wrong + 1 <= _CAUTION * max_error * named]
     chosen = min(promised or cautious or [max(outcomes)])
     wrong, named = counts[chosen]
     # Half an error is added, since more labels will find some errors where these found none.

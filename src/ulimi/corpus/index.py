@@ -25,7 +25,7 @@ from ulimi.vad.windows import Window
 
 CACHE_VERSION = 1
 """Raise it when a feature or a training step changes its output."""
-_INDEX_VERSION = 3  # and this when decoding, the detector or the windows do
+_INDEX_VERSION = 4  # and this when decoding, the detector or the windows do
 _BANDWIDTH_DB = 60.0  # the band ends where the spectrum has fallen this far below its peak
 _RUN_UP_STEPS = 25  # decoded before a window, so that the decoder and the resampler have settled
 _FINGERPRINT_CELLS = 40
