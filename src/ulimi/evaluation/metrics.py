@@ -125,7 +125,7 @@ def cllr(logs: Floats, truth: Ints) -> float:
 
 
 def reliability(confidence: Floats, right: Mask) -> tuple[Floats, Floats, Ints]:
-    """For each filled bin of confidence: its mean, its accuracy and its size."""
+    """Return the mean confidence, the accuracy and the size of each bin of confidence that has trials."""
     bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
     sizes = np.bincount(bins)
     means = (np.bincount(bins, values)[sizes > 0] / sizes[sizes > 0] for values in (confidence, right))

@@ -47,7 +47,7 @@ class Scores:
     path: Path
     languages: list[str]
     rows: dict[str, Floats | None]
-    """By segment id: (languages,) log probabilities under equal priors, or None where the system had no answer."""
+    """Each segment id has its log probabilities (languages,) under equal priors, or None for no answer."""
     notes: list[str]
 
     @property

@@ -32,7 +32,7 @@ from ulimi.vad.detector import Method
 @dataclass(frozen=True)
 class Experiment:
     outcomes: dict[str, list[tuple[Cell, Outcome]]]
-    """By table."""
+    """Each table's name leads to its cells and their outcomes."""
     markdown: str
     notes: list[str]
 
@@ -44,7 +44,7 @@ class _Runner:
         self._last: tuple[object, Model] | None = None
 
     def _indexed(self, method: Method) -> tuple[list[list[ClipIndex]], str]:
-        """Both corpora, and a key for their content."""
+        """Return the indexes of the training and test corpora, and a key for their content."""
         if method not in self._indexes:
             both = [index_clips(corpus.clips, method, self._executor) for corpus in self._corpora]
             require_readable(both[0] + both[1])
@@ -58,7 +58,7 @@ class _Runner:
         return self._folder / "cells" / f"{key}.json"
 
     def extract_features(self, cells: Sequence[Cell]) -> None:
-        """For all the cells that are still to run. Decoding costs more than most features, so it is done once."""
+        """Extract the features of all the cells that are still to run, so that the audio is decoded only once."""
         for method in dict.fromkeys(cell.recipe.speech for cell in cells):
             left = [cell.recipe for cell in cells if cell.recipe.speech == method and not self._file(cell).exists()]
             if systems := tuple(system for recipe in left for system in recipe.pinned().systems):

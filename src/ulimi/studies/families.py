@@ -25,7 +25,7 @@ def families_of(labels: Iterable[str], source: FamilySource = None) -> dict[str,
 def family_accuracy(
     confusion: Mapping[str, Mapping[str, int]], families: Mapping[str, str]
 ) -> dict[str, tuple[int, int, int]]:
-    """For each family: its clips, those given their own language, and those given any language of the family."""
+    """Count each family's clips, those given their own language, and those given any language of the family."""
     clips, same_language, same_family = Counter[str](), Counter[str](), Counter[str]()
     for truth, answers in confusion.items():
         for answer, count in answers.items():

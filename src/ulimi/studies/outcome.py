@@ -38,7 +38,7 @@ def _joined(trials: list[Trial], clips: int) -> list[Trial]:
 
 
 def _equal_error_costs(logs: Floats, truth: Ints, eer: float) -> Floats:
-    """For each trial, the mean of its miss and its rate of false alarms, at the threshold where the two are equal."""
+    """Return the mean of each trial's miss and its rate of false alarms, at the equal error rate's threshold."""
     targets, others = metrics.detection_trials(logs, truth)
     threshold = np.quantile(targets, eer)
     return ((targets < threshold) + (others >= threshold).reshape(len(targets), -1).mean(axis=1)) / 2

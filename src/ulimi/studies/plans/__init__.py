@@ -19,13 +19,13 @@ class Protocol(Settings):
     """How much of the two corpora a cell uses. By default, all."""
 
     train_speakers: int | None = Field(None, gt=0)
-    """For each language: those with the most speech."""
+    """Train on this many speakers of each language: those with the most speech."""
     train_seconds: float | None = Field(None, gt=0)
-    """For each language, from each of its speakers in turn."""
+    """Train on this much speech of each language, taken from each of its speakers in turn."""
     development: Literal["unused", "offsets", "gaussian"] | None = None
     """Hold a third of the speakers out of training, and fit this back end to their scores."""
     seconds: float | None = Field(None, gt=0)
-    """Of each test clip."""
+    """Test on this many seconds of the speech of each clip."""
     clips: int = Field(1, gt=0)
     """This many test clips of a language get one answer, from the sum of their scores."""
 
@@ -56,7 +56,7 @@ class Table(Settings):
     """The grid's last key goes across the columns, and along a plot."""
 
     def cells(self, shared: dict[str, Any], recipes: Mapping[str, Recipe] | None = None) -> list[Cell]:
-        """With its plan's `settings` and `recipes`."""
+        """Return the table's cells, given its plan's `settings` and `recipes`."""
         if not 0 < math.prod(map(len, self.grid.values())) <= _MOST_CELLS:
             raise RecipeError(f"the grid of {self.name} must have 1 to {_MOST_CELLS} cells. Change its lists")
         cells = []
@@ -91,7 +91,7 @@ class Claim(Settings):
 class Plan(Settings):
     title: str = "Experiments"
     settings: dict[str, Any] = Field(default_factory=dict)
-    """For every table."""
+    """These apply to every table."""
     recipes: dict[str, Recipe] = Field(default_factory=dict)
     """The plan's own, which take the place of shipped recipes with the same names."""
     tables: list[Table] = Field(min_length=1, max_length=200)
