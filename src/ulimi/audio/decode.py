@@ -10,6 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from ulimi.audio import remote
 from ulimi.audio.excerpts import Excerpts, SeekError
 from ulimi.audio.ffmpeg.containers import check_track, choose_tracks
 from ulimi.audio.ffmpeg.demux import MediaFile
@@ -18,6 +19,7 @@ from ulimi.audio.samples import as_float, check_channels, check_rate
 from ulimi.audio.sources import Source, source_name, unwrap, why_unreadable
 from ulimi.common.arrays import Floats
 from ulimi.common.errors import AudioError, TooLongError, UsageError
+from ulimi.runtime.files import is_address
 
 MAX_SECONDS = 100 * 3600.0
 _LENGTH_SLACK_SECONDS = 1.0  # a stated length may count the encoder's padding
@@ -140,6 +142,11 @@ def _seekable(source: str | os.PathLike[str] | IO[bytes], stack: ExitStack) -> I
     if not isinstance(source, str | os.PathLike):
         _check_file_object(source)
     try:
+        if is_address(source):  # a decoder seeks back and forth, which would take a request each time
+            with remote.file_system(source) as (system, path), system.open(path, "rb") as stored:
+                copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                shutil.copyfileobj(stored, copy)
+            source = copy
         if isinstance(source, str | os.PathLike):
             source = stack.enter_context(Path(source).open("rb"))  # noqa: SIM115
         if not source.seekable():  # MP4 keeps its index at the end, and stereo is read twice

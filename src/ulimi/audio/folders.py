@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ulimi.audio import parquet
+from ulimi.audio import parquet, remote, tar
 from ulimi.audio.ffmpeg.formats import SIGNATURE_BYTES, SUFFIXES, looks_like_audio
 from ulimi.audio.sources import Source
 from ulimi.common.errors import AudioError
+from ulimi.runtime.files import is_address
 
 _UNFINISHED_OR_SPARE = (".bak", ".crdownload", ".download", ".part", ".partial", ".tmp")
 
@@ -55,8 +56,10 @@ class Unlisted(NamedTuple):
 
 
 def holds_many(path: str) -> bool:
-    """Whether a name stands for any number of recordings, as that of a folder or a shard does."""
-    return os.path.isdir(path) or parquet.is_shard(path)  # noqa: PTH112
+    """Whether a name may stand for any number of recordings, as that of a folder or a shard does."""
+    if is_address(path):
+        return tar.is_shard(path) or remote.may_be_folder(path)
+    return os.path.isdir(path) or parquet.is_shard(path) or tar.is_shard(path)  # noqa: PTH112
 
 
 def expand_folders(sources: Iterable[Source]) -> Iterator[Source | Unlisted]:
@@ -77,12 +80,27 @@ def expand_folders(sources: Iterable[Source]) -> Iterator[Source | Unlisted]:
 
 
 def expand_shards(sources: Iterable[Source | Unlisted]) -> Iterator[Source | Unlisted]:
-    """Yield `sources`, with each Parquet shard replaced by the names of its rows or by an error."""
+    """Yield `sources`, with each shard, and each address of a folder, replaced by its recordings or by an error."""
     for source in sources:
-        if not (isinstance(source, str | os.PathLike) and parquet.is_shard(source)):
+        if not isinstance(source, str | os.PathLike):
             yield source
             continue
         try:
-            yield from parquet.row_names(source)
+            held = _held_in(source)
+            yield from [source] if held is None else held
         except AudioError as error:
             yield Unlisted(os.fspath(source), str(error))
+
+
+def _held_in(path: str | os.PathLike[str]) -> list[str] | None:
+    if tar.is_shard(path):
+        return tar.audio_names(path)
+    if not is_address(path):
+        return parquet.row_names(path) if parquet.is_shard(path) else None
+    try:
+        found = remote.audio_addresses(path) if remote.may_be_folder(path) else None
+    except AudioError as error:
+        raise AudioError(f"{path}: {error}") from error
+    if found == []:
+        raise AudioError(f"{path}: the folder holds no audio files. Check the address")
+    return found

@@ -9,8 +9,9 @@ from typing import IO, Any, NamedTuple, Protocol, cast, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from ulimi.audio import parquet
+from ulimi.audio import parquet, remote, tar
 from ulimi.common.errors import AudioError
+from ulimi.runtime.files import is_address
 
 
 class Upload(NamedTuple):
@@ -57,6 +58,12 @@ def source_name(source: Source) -> str | None:
     return os.fspath(name) if isinstance(name, str | os.PathLike) else None
 
 
+def shard_entry(path: Path) -> tuple[Path, int | str] | None:
+    """Return the shard that a path lies in, with its row or its member's name, or None for a file of its own."""
+    member = tar.shard_member(path)
+    return (Path(member.shard), member.name) if member else parquet.shard_row(path)
+
+
 def why_unreadable(error: OSError) -> str:
     """Return the cause and the remedy, for a recording that the system could not open or read."""
     # Windows denies permission to open a folder, so the kind of error does not tell.
@@ -79,7 +86,9 @@ def unwrap(source: Source, rate: int | None, folder: Path = Path()) -> Unwrapped
         return _unwrap_cell(source, rate, suffix, folder)
     if isinstance(source, str | os.PathLike) and (place := parquet.shard_row(source)):
         return unwrap(parquet.read_cell(place) or {}, rate, place.shard.parent)
-    return Unwrapped(source, rate, suffix)
+    if isinstance(source, str | os.PathLike) and (member := tar.shard_member(source)):
+        return Unwrapped(io.BytesIO(tar.read_member(member)), rate, suffix)
+    return Unwrapped(source, rate, remote.suffix_of(source) if is_address(source) else suffix)
 
 
 def _unwrap_cell(cell: Mapping[str, Any], rate: int | None, suffix: str, folder: Path) -> Unwrapped:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ulimi.curation.grouping import Grouping
 
 Recordings = Annotated[
-    list[Path], Argument(metavar="AUDIO...", help="Files, folders, lists or Parquet shards.", readable=False)
+    list[Path], Argument(metavar="AUDIO...", help="Files, folders, lists or shards.", readable=False)
 ]
 _HEARD_SHOWN = 3
 

@@ -48,7 +48,7 @@ def identify(
         list[str],
         Argument(
             metavar="AUDIO...",
-            help="Files, folders, shards, lists, or - for standard input. Put -- before a name with a leading dash.",
+            help="Files, folders, shards, lists, addresses, or - for standard input. Put -- before a leading dash.",
         ),
     ],
     model: options.ModelFile = None,
@@ -68,6 +68,9 @@ def identify(
     form: Annotated[rows.Format | None, Option("--format", case_sensitive=False, help="[default: table]")] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here: .csv, or JSON.")] = None,
     resume: options.Resume = False,
+    allow_addresses: Annotated[
+        bool, Option("--allow-addresses", help="Fetch the addresses that a list gives, such as s3://calls/a.wav.")
+    ] = False,
     write_list: Annotated[
         Path | None, Option(metavar="FILE", help="Write the lists' own rows with their languages: .csv or .tsv.")
     ] = None,
@@ -123,6 +126,7 @@ def identify(
         loaded.warm_up(None if live else "fast")  # a file may never need the larger encoders
 
     heard: dict[str, Any] = {"track": chosen_track, "channel": channel, "listen": seconds, **asked}
+    heard |= {"allow_addresses": allow_addresses}
     if write_list:
         with show_progress():
             found = ulimi.identify_list(
@@ -147,7 +151,9 @@ def identify(
 
 
 def segment(
-    audio: Annotated[list[str], Argument(metavar="AUDIO...", help="Files, folders, shards, or - for standard input.")],
+    audio: Annotated[
+        list[str], Argument(metavar="AUDIO...", help="Files, folders, shards, addresses, or - for standard input.")
+    ],
     model: options.ModelFile = None,
     languages: options.Languages = None,
     prior: options.Prior = None,

@@ -13,7 +13,7 @@ Corpora = Annotated[
     list[Path],
     Argument(
         metavar="CORPUS...",
-        help="A folder of languages, a table, Common Voice, Kaldi, NeMo, lhotse or Parquet.",
+        help="A folder of languages, a table, Common Voice, Kaldi, NeMo, lhotse, Parquet or WebDataset.",
         readable=False,
     ),
 ]

@@ -6,7 +6,7 @@ from typing import Literal
 
 from ulimi.common.errors import UlimiError
 
-Extra = Literal["cluster", "livekit", "parquet", "phones", "pipecat", "plots", "serve", "subtitles"]
+Extra = Literal["cluster", "livekit", "parquet", "phones", "pipecat", "plots", "remote", "serve", "subtitles"]
 
 MODULES: dict[Extra, tuple[str, ...]] = {
     "cluster": ("distributed",),
@@ -15,6 +15,7 @@ MODULES: dict[Extra, tuple[str, ...]] = {
     "phones": ("pocketsphinx",),
     "pipecat": ("pipecat",),
     "plots": ("matplotlib", "sklearn"),
+    "remote": ("fsspec",),
     "serve": ("fastapi", "httpx", "prometheus_client", "python_multipart", "redis", "uvicorn", "websockets"),
     "subtitles": ("pysubs2",),
 }

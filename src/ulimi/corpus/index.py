@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ulimi.audio.parquet import shard_row
 from ulimi.audio.resample import WIDE_RATE, Resampler
+from ulimi.audio.sources import shard_entry
 from ulimi.common.arrays import Arrays, Floats, Ints, Mask, runs
 from ulimi.common.errors import AudioError, CorpusError
 from ulimi.common.wording import counted
@@ -105,7 +105,7 @@ def _content(clip: Clip) -> tuple[object, ...]:
     track = () if clip.track is None else ("track", clip.track)
     if clip.held:
         return clip.held.digest, clip.path.suffix.lower(), *track
-    file, part = shard_row(clip.path) or (clip.path, clip.path.suffix.lower())
+    file, part = shard_entry(clip.path) or (clip.path, clip.path.suffix.lower())
     status = file.stat()
     return _file_hash(file, status.st_size, status.st_mtime_ns), part, *track
 

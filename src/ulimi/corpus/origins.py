@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-ListLayout = Literal["table", "common_voice", "manifest", "lhotse", "kaldi", "parquet", "records"]
+ListLayout = Literal["table", "common_voice", "manifest", "lhotse", "kaldi", "parquet", "tar", "records"]
 
 PLAIN_HEADER = ("id", "path", "channel", "start", "end", "speaker", "language")
 """The columns under which a layout that has none of its own, such as Kaldi's, is shown as a table."""

@@ -10,8 +10,8 @@ from urllib.parse import quote
 import numpy as np
 import soundfile
 
-from ulimi.audio.parquet import shard_row
 from ulimi.audio.resample import WIDE_RATE
+from ulimi.audio.sources import shard_entry
 from ulimi.common.errors import AudioError
 from ulimi.corpus.clip import Clip
 from ulimi.vad.detector import Method
@@ -62,7 +62,7 @@ def embedded_player(clip: Clip, method: Method) -> Player:
 
 def linked_player(clip: Clip, page: Path) -> Player:
     """Return a player that leads from `page` to the clip's file, if a browser would then play just that clip."""
-    if clip.held or shard_row(clip.path):
+    if clip.held or shard_entry(clip.path):
         return Player(reason="it has no file of its own")
     try:
         with clip.open() as audio:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
-from ulimi.audio import parquet
+from ulimi.audio import parquet, tar
 from ulimi.audio.folders import audio_files, is_audio_file
+from ulimi.audio.sources import shard_entry
 from ulimi.common.errors import AudioError, CorpusError, UsageError
 from ulimi.common.languages import tidy
 from ulimi.common.wording import counted
@@ -18,14 +19,28 @@ from ulimi.corpus.labels import query_near_misses, settle_labels
 from ulimi.corpus.layouts import common_voice, lhotse
 from ulimi.corpus.layouts.kaldi import read_kaldi
 from ulimi.corpus.layouts.lists import read_clip_table, read_manifest
-from ulimi.corpus.layouts.records import is_frame, read_parquet, read_records
+from ulimi.corpus.layouts.records import is_frame, read_parquet, read_records, read_tar
 from ulimi.corpus.splits import SplitChoice, in_split, select_split, split_in_name, split_named
 from ulimi.corpus.tables.text import list_suffix, read_json_lines
+from ulimi.runtime.files import is_address
 
 CorpusSource = str | os.PathLike[str] | Corpus | Iterable[str | os.PathLike[str]] | Iterable[Any]
 """A path or several, a `Corpus`, a data frame, a Hugging Face dataset, or an iterable of records."""
 
-ROW_FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".list", ".lst", ".json", ".jsonl", ".gz", ".parquet", ".scp", ".xlsx")
+ROW_FILE_SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".list",
+    ".lst",
+    ".json",
+    ".jsonl",
+    ".gz",
+    ".parquet",
+    ".scp",
+    ".tar",
+    ".xlsx",
+)
 """Among recordings, a file with one of these is read as rows."""
 _MANIFEST_SUFFIXES = (".json", ".jsonl")
 _LIST_SUFFIXES = (".tsv", ".csv", *_MANIFEST_SUFFIXES)
@@ -86,6 +101,8 @@ def read_corpus(
 
 def is_list(name: str | os.PathLike[str]) -> bool:
     """Whether a path among recordings is a list of others: a file of rows, or a folder with lists and no audio."""
+    if is_address(name) or tar.is_shard(name):
+        return False
     path = Path(name)
     try:
         if path.is_dir():
@@ -107,7 +124,7 @@ def read_every_row(path: Path, *, labels_from_folders: bool) -> Corpus:
     `path` may also be one recording, or a bare list of paths. Unless `labels_from_folders`, a folder with no list
     gives all its recordings, with no labels.
     """
-    if is_audio_file(path) or parquet.shard_row(path):
+    if is_audio_file(path) or shard_entry(path):
         return Corpus([Clip(path, "")])
     return _LayoutReader(every_row=True, labels_from_folders=labels_from_folders).read(path)
 
@@ -143,6 +160,8 @@ class _LayoutReader:
             return read_kaldi(path.parent, every_row=self.every_row)
         if parquet.is_shard(path):
             return read_parquet(path, every_row=self.every_row)
+        if tar.is_shard(path):
+            return read_tar(path, every_row=self.every_row)
         if list_suffix(path) not in _MANIFEST_SUFFIXES:
             return read_clip_table(path, every_row=self.every_row)
         entries = read_json_lines(path)
@@ -162,8 +181,9 @@ class _LayoutReader:
         has_audio = next(audio_files(str(root)), None) is not None
         if any(manifests) and (all(manifests) or not has_audio):
             return self._read_parts(root, [manifest for own in manifests for manifest in own])
-        if not has_audio and (shards := sorted(root.rglob(f"[!.]*{parquet.SUFFIX}"))):
-            return self._read_parts(root, shards)
+        for suffix in () if has_audio else (parquet.SUFFIX, tar.SUFFIX):
+            if shards := sorted(root.rglob(f"[!.]*{suffix}")):
+                return self._read_parts(root, shards)
         splits = {folder: split for folder in subfolders if (split := split_named(folder.name))}
         if "train" not in splits.values():
             return self._read_recordings(root)

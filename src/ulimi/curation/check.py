@@ -210,6 +210,8 @@ def check(
             raise UsageError("--keep needs one corpus on the disk. Check each by itself; in Python, use `matching`")
         if output is not None and Path(output).resolve().is_relative_to(Path(keep).resolve()):
             raise UsageError(f"--keep {keep} would replace --output. Give each a name of its own")
+        if any(clip.origin and clip.origin.listing.layout == "tar" for clip in written.clips):
+            raise UsageError("--keep writes no tar shards. Give --output: that table is a corpus of the matching clips")
         protect_inputs([Path(keep)], [*given, *inputs])
         check_subset_target(given[0], Path(keep), force=force)
     loaded = open_model(model)

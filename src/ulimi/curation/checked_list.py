@@ -10,6 +10,7 @@ from ulimi.corpus.layouts.lists import audio_folders
 from ulimi.corpus.tables.columns import COLUMNS
 from ulimi.corpus.tables.text import find_column, heading_key
 from ulimi.inference.results import Result
+from ulimi.runtime.files import is_address
 
 ADDED_COLUMNS = ("verdict", "score", "expected", "heard", "remark")
 _RESULT_COLUMNS = ("language", "name", "status", "probability", "message")
@@ -67,7 +68,7 @@ def _column_for(meaning: str, columns: list[_Column]) -> _Column:
 
 
 def _leads_to(name: str, clip: Clip, folders: Sequence[Path]) -> bool:
-    return any(os.path.abspath(folder / name) == os.path.abspath(clip.path) for folder in folders)  # noqa: PTH100
+    return is_address(name) or any(os.path.abspath(folder / name) == os.path.abspath(clip.path) for folder in folders)  # noqa: PTH100
 
 
 def checked_list(

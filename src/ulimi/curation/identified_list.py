@@ -27,6 +27,7 @@ def identify_list(
     track: Track = "default",
     channel: int | None = None,
     listen: Listen = None,
+    allow_addresses: bool = False,
     force: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -44,7 +45,7 @@ def identify_list(
     work = functools.partial(identify_or_report, loaded.recognizer(**options), None, track, listen, channel, Path.cwd())
     if not scheduler:  # a cluster's workers fetch their own encoders
         loaded.download(options.get("effort"))
-    rows = [ListRow.of(clip, index) for index, clip in enumerate(clips)]
+    rows = [ListRow.of(clip, index, allow_addresses=allow_addresses) for index, clip in enumerate(clips)]
     with open_executor(jobs, scheduler, loaded.device) as executor:
         by_row = list(progress.track(executor.map(work, rows), "Identifying", len(rows)))
     results = [result for found in by_row for result in found]

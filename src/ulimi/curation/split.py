@@ -12,7 +12,7 @@ from ulimi.curation.analysis import ModelSource, open_model
 from ulimi.inference.options import RecognitionKeywords, Track
 from ulimi.inference.results import Segment
 from ulimi.inference.timeline import segment_tracks
-from ulimi.runtime.files import file_name, write_table
+from ulimi.runtime.files import file_name, is_address, write_table
 from ulimi.runtime.folders import check_output_folder, output_folder
 
 _LIST = "metadata.csv"
@@ -53,7 +53,11 @@ def split_languages(
     recognizer, given = loaded.recognizer(**options), None if spans is None else read_spans(spans, name)
     loaded.download(options.get("effort"))
     has_path = name not in (None, "-")
-    stem, source = (file_name(Path(name).stem), str(Path(name).absolute())) if name and has_path else ("audio", None)
+    stem, source = (
+        (file_name(Path(name).stem), name if is_address(name) else str(Path(name).absolute()))
+        if name and has_path
+        else ("audio", None)
+    )
     with open_tracks(audio, rate, track) as tracks:
         segments = segment_tracks(recognizer, tracks, jobs, channel, given)
         spoken = ((number, each) for number, each in enumerate(segments, 1) if each.status != "no_speech")

@@ -12,7 +12,7 @@ from ulimi.audio.sources import Source, each_source, source_name
 from ulimi.common.errors import AudioError, CorpusError
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.reading import is_list, read_every_row
-from ulimi.runtime.files import canonical_path
+from ulimi.runtime.files import canonical_path, is_address
 from ulimi.runtime.result_rows import part_name
 
 Input = TypeVar("Input")
@@ -32,8 +32,14 @@ class ListRow:
     track: int | None = None
 
     @classmethod
-    def of(cls, clip: Clip, index: int) -> "ListRow":
-        return cls(str(clip.path), index, clip.start, clip.end, clip.channel, clip.track)
+    def of(cls, clip: Clip, index: int, *, allow_addresses: bool) -> "ListRow":
+        """Make a clip's row. Whoever wrote the list must not choose what is fetched, unless the user allows that."""
+        source = clip.origin.written_path.strip() if clip.origin else ""
+        if not is_address(source):
+            source = str(clip.path)
+        elif not allow_addresses:
+            raise CorpusError(f"a list gives the address {source!r:.100}. If you trust it, add --allow-addresses")
+        return cls(source, index, clip.start, clip.end, clip.channel, clip.track)
 
     @property
     def is_whole(self) -> bool:
@@ -46,7 +52,7 @@ def recordings(sources: Source | Iterable[Source], skip: Iterable[str] = ()) -> 
 
 
 def recordings_and_rows(
-    sources: Source | Iterable[Source], skip: Iterable[str] = ()
+    sources: Source | Iterable[Source], skip: Iterable[str], *, allow_addresses: bool
 ) -> Iterator[Source | ListRow | Unlisted]:
     """Do as `recordings` does, and also replace each list by its rows. A row that is a whole file is just its path."""
 
@@ -56,12 +62,11 @@ def recordings_and_rows(
             return
         try:
             clips = read_every_row(Path(source), labels_from_folders=False).clips
+            rows = [ListRow.of(clip, index, allow_addresses=allow_addresses) for index, clip in enumerate(clips)]
         except (AudioError, CorpusError) as error:
             yield Unlisted(os.fspath(source), str(error))
-            return
-        for index, clip in enumerate(clips):
-            row = ListRow.of(clip, index)
-            yield row.source if row.is_whole else row
+        else:
+            yield from (row.source if row.is_whole else row for row in rows)
 
     return _without(skip, itertools.chain.from_iterable(map(expanded, each_source(sources))))
 
@@ -82,7 +87,7 @@ def attempt(work: Callable[[Source], Outcome], folder: Path, source: Source) -> 
     A path is relative to `folder`, since a cluster's workers run elsewhere.
     """
     name = source_name(source)
-    located = folder / source if isinstance(source, str | os.PathLike) else source
+    located = folder / source if isinstance(source, str | os.PathLike) and not is_address(source) else source
     try:
         return work(located)
     except AudioError as error:

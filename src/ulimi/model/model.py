@@ -196,6 +196,7 @@ class Model:
         track: Track = "default",
         channel: int | None = None,
         listen: Listen = None,
+        allow_addresses: bool = False,
         skip: Iterable[str] = (),
         jobs: int | None = None,
         scheduler: str | None = None,
@@ -203,12 +204,12 @@ class Model:
     ) -> Iterator[Result]:
         """Results for recordings, folders, shards and lists as they come, in order, less the paths in `skip`.
 
-        A bad file gets an error.
+        A bad file gets an error. So does a list with an address such as `s3://calls/a.wav`, unless `allow_addresses`.
         """
         check_listen(listen)
         recognizer = self.recognizer(**options) if scheduler else self._ready(**options)  # workers fetch their own
         work = functools.partial(identify_or_report, recognizer, rate, track, listen, channel, Path.cwd())
-        wanted = recordings_and_rows(sources, skip)
+        wanted = recordings_and_rows(sources, skip, allow_addresses=allow_addresses)
         return (result for found in map_lazily(work, wanted, jobs, scheduler, self.device) for result in found)
 
     def segment(

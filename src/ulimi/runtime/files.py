@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeGuard
 
 from ulimi.common.errors import UlimiError, UsageError
 
@@ -26,6 +27,7 @@ _NEEDS_ESCAPING = re.compile(r"\A\s|\s\Z|[\r\udc80-\udcff]|\A\$'")
 _ESCAPED_CHARACTER = re.compile(r"[\\'\t\r\n\udc80-\udcff]")
 _ESCAPED_TEXT = re.compile(r"\$'((?:[^\\']|\\x[0-9a-f]{2})*)'")
 _ESCAPE = re.compile(r"\\x([0-9a-f]{2})")
+_ADDRESS = re.compile(r"[a-z][a-z0-9+]+://")
 _RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)  # by Windows
 
 
@@ -131,8 +133,15 @@ def check_output(path: Path, *, force: bool, inputs: Iterable[object] = (), suff
     check_writable(path)
 
 
+def is_address(name: object) -> TypeGuard[str]:
+    """Whether a name is one such as `s3://calls/a.wav`. A `Path` never is."""
+    return isinstance(name, str) and _ADDRESS.match(name) is not None
+
+
 def canonical_path(path: str | os.PathLike[str]) -> str:
     """Return one spelling for all the ways to reach a folder's entry. Two links to one file stay two entries."""
+    if is_address(path):
+        return path
     entry = Path(path)
     try:
         return os.path.normcase(Path(os.path.realpath(entry.parent), entry.name))

@@ -7,6 +7,7 @@ Beside the file, a hidden lock keeps a second run out, and a hidden record holds
 import itertools
 import json
 import os
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -17,7 +18,7 @@ from typing import Any
 
 from ulimi.common.errors import UsageError
 from ulimi.common.wording import counted
-from ulimi.runtime.files import atomic_path, canonical_path, has_content, write_text
+from ulimi.runtime.files import atomic_path, canonical_path, has_content, is_address, write_text
 from ulimi.runtime.result_rows import LIST_COLUMNS, Row, RowFormat, StoredRow
 
 _ERROR_FIELDS = {"path", "status", "message", "speech_seconds", *LIST_COLUMNS}  # anything else is a person's
@@ -60,7 +61,7 @@ class ResultFile:
 
     def append(self, row: Row) -> bool:
         """Write a row unless the file has it, and say whether it did. Give an input's rows in order."""
-        if self._base != Path.cwd() and row["path"] != "-":
+        if self._base != Path.cwd() and row["path"] != "-" and not is_address(row["path"]):
             row = {**row, "path": str(Path(row["path"]).absolute())}
         key, part, line = self._input_of(row), self._format.part(row), self._format.line(row)
         if key and part in self._parts[key]:
@@ -93,7 +94,7 @@ class ResultFile:
     def _input_of(self, row: Row) -> str:
         """Return "" for a row with no path, and for standard input, which is a different recording every time."""
         path = self._format.input_name(row)
-        return "" if path == "-" else canonical_path(self._base / path)
+        return "" if path == "-" else canonical_path(path if is_address(path) else self._base / path)
 
     def _load(self) -> None:
         """Read an earlier run's rows. Nothing is changed until they are known to fit this run."""
@@ -133,7 +134,7 @@ class ResultFile:
         for key, row in self.rows():
             if key in attempts or (key and _is_plain_error(row)):
                 attempts[key] = [*itertools.filterfalse(_is_plain_error, attempts.get(key, [])), row]
-        for folder in attempts.keys() & {str(folder) for key in self._parts for folder in Path(key).parents}:
+        for folder in attempts.keys() & {holder for key in self._parts for holder in _holders(key)}:
             attempts[folder] = []  # it could not be listed, and now it has been
             self._failed.discard(folder)
         placed = set()
@@ -164,6 +165,11 @@ class ResultFile:
         unfinished = {path for path in self._record.unfinished if self._input_of({"path": path}) not in self._parts}
         self._record.unfinished, self._record.size = sorted(unfinished), self._path.stat().st_size
         self._record.save_beside(self._path)
+
+
+def _holders(key: str) -> list[str]:
+    """Return the names of the folders, and of any shard, that an input lies in."""
+    return [key[:end] for found in re.finditer(r"[/\\#]", key) for end in found.span()]
 
 
 def _is_error(row: StoredRow) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ulimi.audio.decode import open_audio
-from ulimi.audio.parquet import shard_row
+from ulimi.audio.sources import shard_entry
 from ulimi.common.errors import AudioError, CorpusError
 from ulimi.common.languages import identity, tidy
 from ulimi.common.wording import counted, listed
@@ -31,6 +31,7 @@ from ulimi.corpus.tables.text import (
     read_text,
 )
 from ulimi.corpus.tables.times import TimeColumns
+from ulimi.runtime.files import is_address
 
 SPONTANEOUS_PREFIX = "ss-corpus-"
 """Common Voice Spontaneous Speech names its list ss-corpus-<locale>.tsv."""
@@ -52,8 +53,8 @@ def candidate_paths(name: str, folders: Sequence[Path]) -> Iterator[Path]:
 
 
 def _exists(path: Path) -> bool:
-    place = shard_row(path)
-    return os.path.exists(place.shard if place else path)  # noqa: PTH110 - unlike Path.exists, it raises for no path
+    place = shard_entry(path)
+    return os.path.exists(place[0] if place else path)  # noqa: PTH110 - unlike Path.exists, it raises for no path
 
 
 def parse_speaker(text: str) -> str | None:
@@ -142,7 +143,7 @@ class ClipReader:
         if not (language or self._every_row):
             raise CorpusError(f"{where} has no language. Fill it in or delete the row")
         start, end = 0.0, None
-        if not (self._cell(row, "resolved_path") and shard_row(path)):  # such times say where its audio was cut from
+        if not (self._cell(row, "resolved_path") and shard_entry(path)):  # such times say where its audio was cut from
             start, end = self._times.span(row, functools.partial(self._sample_rate, row, path))
         source = self._cell(row, "source")
         call, collection = (source, "") if self._columns["source_start"] else ("", source)
@@ -247,7 +248,7 @@ def _read_headed_table(path: Path, *, every_row: bool) -> Table:
 def _read_bare_paths(path: Path, folders: Sequence[Path]) -> Table:
     """Read a list with a path on each line and no header, as `find` writes. It has rows only if some exist."""
     rows = [Row(number, [name]) for number, name in read_text(path).filled_lines()]
-    is_list = any(_exists(locate(row.cells[0], folders)) for row in rows[:_PATHS_TRIED])
+    is_list = any(is_address(row.cells[0]) or _exists(locate(row.cells[0], folders)) for row in rows[:_PATHS_TRIED])
     return Table(path, ["path"], rows if is_list else [], separator="", quoted=False)
 
 

@@ -1,4 +1,4 @@
-"""Corpora that are typed rows and not text: Parquet files, data frames, Hugging Face datasets and plain records."""
+"""Corpora that are typed rows and not text: shards, data frames, Hugging Face datasets and plain records."""
 
 import dataclasses
 import hashlib
@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ulimi.audio import parquet
+from ulimi.audio import parquet, tar
+from ulimi.audio.remote import is_audio_name
 from ulimi.audio.sources import Decoder, Encoded, source_name, unwrap
 from ulimi.common.errors import AudioError, CorpusError
 from ulimi.corpus.clip import Corpus, HeldAudio
@@ -75,6 +76,33 @@ def read_parquet(path: Path, *, every_row: bool = False) -> Corpus:
     audio = [OwnAudio(Path(parquet.row_name(path, row))) for row in range(count)] if column else []
     named = [_with_class_names(record, names) for record in records]
     return _read_rows("parquet", path, named, audio, every_row=every_row)
+
+
+def _sample_key(name: str) -> str:
+    """Return what the files of one WebDataset sample share: their name up to the first dot after the last slash."""
+    folder, slash, own = name.rpartition("/")
+    return folder + slash + own.partition(".")[0]
+
+
+def _sample_record(shard: Path, name: str) -> Record:
+    try:
+        return dict(json.loads(tar.read_member(tar.Member(str(shard), name))).items())
+    except (ValueError, AttributeError, RecursionError) as error:
+        raise CorpusError(f"{tar.member_name(shard, name)} is not a JSON object. Write the shard again") from error
+
+
+def read_tar(path: Path, *, every_row: bool = False) -> Corpus:
+    """Read a WebDataset shard, in which the JSON file of each sample holds its language and its other columns."""
+    try:
+        names = tar.names(path)
+        recordings = list(filter(is_audio_name, names))
+        described = {_sample_key(name): name for name in names if name.lower().endswith(".json")}
+        keys = map(_sample_key, recordings)
+        records = [{"key": key, **(_sample_record(path, described[key]) if key in described else {})} for key in keys]
+    except AudioError as error:
+        raise CorpusError(str(error)) from error
+    audio = [OwnAudio(Path(tar.member_name(path, name))) for name in recordings]
+    return _read_rows("tar", path, records, audio, every_row=every_row)
 
 
 def is_frame(value: object) -> bool:

@@ -11,7 +11,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from ulimi.audio import parquet
+from ulimi.audio import parquet, tar
+from ulimi.audio.sources import shard_entry
 from ulimi.common.errors import AudioError, CorpusError, UsageError
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.layouts import common_voice, kaldi, lhotse, lists
@@ -76,11 +77,11 @@ def write_subset(source: Path, clips: Sequence[Clip], kept: Sequence[Clip], targ
         return absolute.relative_to(top) if absolute.is_relative_to(top) else None
 
     def new_place(audio: Path) -> Path:
-        return target / relative if (relative := inside(audio)) else audio
+        return target / relative if (relative := inside(audio)) and not tar.shard_member(audio) else audio
 
     with output_folder(target, force=force) as scratch:
         for audio in kept_audio:
-            if not parquet.shard_row(audio) and (relative := inside(audio)):
+            if not shard_entry(audio) and (relative := inside(audio)):
                 (scratch / relative).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(audio, scratch / relative)
         for path, listing in listings.items():
