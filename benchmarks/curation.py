@@ -110,9 +110,9 @@ def check_and_group():
         ("group: lg, rw, kab and dv of cv21-test", _grouped, built_in, four),
         ("The same, with the four deleted from the model", _grouped, lacking, four),
     ]
-    yield "Case", "fast", "normal and best"
+    yield "Case", "fast", "normal", "best"
     for name, score, model, data in cases:
-        yield name, *(score(model, effort, data) for effort in ("fast", "normal"))
+        yield name, *(score(model, effort, data) for effort in ("fast", "normal", "best"))
 
 
 def group_scale():

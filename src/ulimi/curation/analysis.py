@@ -11,6 +11,7 @@ import numpy as np
 from ulimi.common.arrays import Floats
 from ulimi.common.effort import Effort
 from ulimi.common.errors import AudioError
+from ulimi.common.languages import match
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.index import ClipIndex, index_clip
 from ulimi.dataset.evidence import load_evidence
@@ -22,6 +23,7 @@ from ulimi.inference.turns import overall, sampled_turns
 from ulimi.model.model import Model, load
 from ulimi.runtime.executor import open_executor
 from ulimi.runtime.progress import track
+from ulimi.systems.encoder.trained import TrainedEncoder
 
 ModelSource = Model | str | os.PathLike[str] | None
 """A model, its file, or None for the built-in one."""
@@ -29,6 +31,7 @@ ModelSource = Model | str | os.PathLike[str] | None
 SAMPLED_PARTS = 12
 """How many parts of a long clip `check` and `group` score. A part has 5 to 10 s of speech."""
 _PARTS_AT_ONCE = 64
+_PLAIN_PROBABILITY = 0.7  # of a clip's label, from which no later stage is asked
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +43,8 @@ class Speech:
     vector: Floats
     probabilities: Floats
     """(candidates,). They add up to less than 1 by the probability of any other language."""
+    stopped_early: bool = False
+    """Whether it is from an earlier stage than the last. Its vector then has the same axes, but is coarser."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +94,23 @@ def _score(recognizer: Recognizer, embedder: Embedder, most_parts: int | None, i
     return Speech(index.seconds, embedder.vector(pooled(samples)), posterior.probabilities.astype(np.float32))
 
 
-def _analyse_talkers(recognizer: Recognizer, embedder: Embedder, most_parts: int | None, clip: Clip) -> list[_Outcome]:
+def _score_in_stages(
+    recognizer: Recognizer, embedders: Sequence[Embedder], most_parts: int | None, index: ClipIndex
+) -> Speech:
+    """Score a talker at the first of the embedders' stages that finds the label plainly right, or else at the last."""
+    *earlier, last = embedders
+    languages = recognizer.labels
+    if earlier and (label := match(index.clip.language, languages)):
+        for embedder in earlier:
+            speech = _score(recognizer, embedder, most_parts, index)
+            if speech.probabilities[languages.index(label)] >= _PLAIN_PROBABILITY:
+                return replace(speech, stopped_early=True)
+    return _score(recognizer, last, most_parts, index)
+
+
+def _analyse_talkers(
+    recognizer: Recognizer, embedders: Sequence[Embedder], most_parts: int | None, clip: Clip
+) -> list[_Outcome]:
     """Score each channel that has a talker of its own."""
     index = index_clip(clip, recognizer.ensemble.recipe.speech)
     channels = sorted({window.channel for window in index.windows})
@@ -99,7 +120,7 @@ def _analyse_talkers(recognizer: Recognizer, embedder: Embedder, most_parts: int
     for channel in channels:
         own = replace(index, windows=tuple(window for window in index.windows if window.channel == channel))
         try:
-            speech = _score(recognizer, embedder, most_parts, own)
+            speech = _score_in_stages(recognizer, embedders, most_parts, own)
         except AudioError as error:
             return [_Outcome(clip.channel, None, str(error), ())]
         outcomes.append(_Outcome(channel if len(channels) > 1 else clip.channel, speech, None, index.remarks))
@@ -114,14 +135,21 @@ def analyse(
     most_parts: int | None = SAMPLED_PARTS,
     languages: str | Iterable[str] | None = None,
     scheduler: str | None = None,
+    *,
+    stop_at_label: bool = False,
 ) -> list[Analysis]:
     """Analyse each talker of each clip, in order. An entry that is an analysis already is passed on.
 
     Every system that `effort` allows scores every clip, so that the vectors can be compared. A talker with more than
     `most_parts` parts is scored on that many, evenly spaced. The features are cached.
+
+    With `stop_at_label`, a talker leaves the effort's cascade at the first stage that finds its label plainly right.
     """
     recognizer = model.recognizer(effort=effort, languages=languages)
-    work = functools.partial(_analyse_talkers, recognizer, model.embedder(effort), most_parts)
+    embedders = [model.embedder(effort)]
+    if stop_at_label and isinstance(model.ensemble.systems[0], TrainedEncoder):  # else the axes may differ
+        embedders[:0] = [Embedder(model.ensemble, stage) for stage in recognizer.stages[:-1]]
+    work = functools.partial(_analyse_talkers, recognizer, embedders, most_parts)
     if not scheduler:  # a cluster's workers fetch their own encoders
         model.download(effort)
     distinct = list(dict.fromkeys(each for each in clips if isinstance(each, Clip)))

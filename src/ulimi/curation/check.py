@@ -17,9 +17,10 @@ from ulimi.corpus.clip import Clip, Corpus
 from ulimi.corpus.labels import settle_labels
 from ulimi.corpus.layouts.subsets import check_subset_target, write_subset
 from ulimi.corpus.reading import CorpusSource, LabelMap, paths_or_corpus, read_every_row
-from ulimi.curation.analysis import Analysis, ModelSource, analyse, open_model
+from ulimi.curation.analysis import Analysis, ModelSource, open_model
+from ulimi.curation.cascade import check_in_stages
 from ulimi.curation.checked_list import checked_list
-from ulimi.curation.labels import LabelCheck, check_analysed, label_notes
+from ulimi.curation.labels import LabelCheck, label_notes
 from ulimi.curation.recordings import input_files
 from ulimi.model.model import Model
 from ulimi.runtime.files import TABLE_SUFFIXES, check_output, protect_inputs, write_table
@@ -136,8 +137,9 @@ def _wrong_speakers(rows: Sequence[CheckedClip]) -> dict[tuple[str, str], WrongS
     return wrong
 
 
-def _judge(analyses: Sequence[Analysis], languages: Sequence[str], codes: Codes | None) -> CheckedCorpus:
-    found = check_analysed(analyses, languages)
+def _judge(
+    analyses: Sequence[Analysis], found: Sequence[LabelCheck], languages: Sequence[str], codes: Codes | None
+) -> CheckedCorpus:
     remaining = iter(found)
     rows = [_row(each, next(remaining) if each.speech else None, codes) for each in analyses]
     wrong = _wrong_speakers(rows)
@@ -218,7 +220,8 @@ def check(
     _check_expected(expect, loaded)
     settled = settle_labels(written, written.languages, label_map)
 
-    checked = _judge(analyse(loaded, settled.clips, effort, jobs, scheduler=scheduler), loaded.languages, codes)
+    analyses, found = check_in_stages(loaded, settled.clips, effort, jobs, scheduler)
+    checked = _judge(analyses, found, loaded.languages, codes)
     notes = [*settled.notes, *checked.notes]
     with ExitStack() as staging:  # the table replaces an earlier one only once the kept clips are written too
         if output is not None:
