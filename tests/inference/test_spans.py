@@ -32,11 +32,12 @@ def test_each_format_gives_the_same_spans(tmp_path, name, text, encoding, line_e
         ("a.json", JSON.replace("1.5", "null"), "segment 1 has no start"),
         ("a.json", JSON[:-9], "is not JSON"),
         ("a.json", "{}", "no list of segments"),
+        ("a.srt", SRT + "caf\udce9", "Save it as UTF-8"),
         ("a.doc", SRT, "no suffix"),
     ],
 )
 def test_a_faulty_file_is_refused_with_its_cause(tmp_path, name, text, cause):
-    (tmp_path / name).write_text(text)
+    (tmp_path / name).write_text(text, "utf-8", "surrogateescape")
     with pytest.raises(ulimi.UlimiError, match=cause):
         read_spans(tmp_path / name)
 

@@ -69,8 +69,6 @@ def test_a_cluster_gives_the_local_model_even_when_a_worker_is_killed(tmp_path, 
         assert [*remote.segment_all("fr", scheduler=address)] == [*remote.segment_all("fr", jobs=1)]
         checked = ulimi.check("fr", expect="fr", model=remote, scheduler=address)
         vectors = ulimi.embed("fr", model=remote, scheduler=address).vectors
-        assert checked == ulimi.check("fr", expect="fr", model=remote, jobs=1)
-        np.testing.assert_allclose(vectors, ulimi.embed("fr", model=remote, jobs=1).vectors, atol=1e-6)
         with pytest.raises(ulimi.UlimiError, match="has gone"):
             for _ in remote.identify_all([TEST] * 50, scheduler=address):
                 scheduler.kill()
@@ -78,3 +76,6 @@ def test_a_cluster_gives_the_local_model_even_when_a_worker_is_killed(tmp_path, 
     for name, array in local.ensemble.to_arrays().items():
         np.testing.assert_allclose(trained_remotely[name], array, rtol=1e-5, atol=1e-7)
     assert not any(b'"rows"' in path.read_bytes()[:200] for path in tmp_path.glob("driver/arrays/*/*"))
+    # These come last, since they fill the driver's cache.
+    assert checked == ulimi.check("fr", expect="fr", model=remote, jobs=1)
+    np.testing.assert_allclose(vectors, ulimi.embed("fr", model=remote, jobs=1).vectors, atol=1e-6)

@@ -210,7 +210,6 @@ def segment(
     settings["--spans"] = digest(stretches) if stretches else None
     if stretches == []:
         print_notes([f"{spans} has no spans"])
-        return
     if not scheduler:
         loaded.download()
     heard: dict[str, Any] = {"track": chosen_track, "channel": channel, "jobs": jobs, **asked}
@@ -226,5 +225,5 @@ def segment(
         return [Timeline(audio[0], segments)]
 
     with one_blas_thread():
-        has_errors = timelines.TimelineWriter(destination, form, is_batch, stretches or ()).write(found, settings)
+        has_errors = timelines.TimelineWriter(destination, form, is_batch, stretches).write(found, settings)
     raise typer.Exit(int(has_errors))

@@ -38,7 +38,7 @@ class TimelineWriter:
     destination: Destination
     form: Format
     is_batch: bool
-    spans: Sequence["Span"] = ()
+    spans: Sequence["Span"] | None = None
     """What the user gave in place of turns. Each has one segment."""
 
     def write(self, timelines: Callable[[Iterable[str]], Iterable[Timeline]], settings: dict[str, Any]) -> bool:
@@ -51,7 +51,7 @@ class TimelineWriter:
                 if timeline.error:
                     counts["errors"] += 1
                     complain(timeline.error)
-                elif not timeline.segments:
+                elif not timeline.segments and self.spans is None:
                     print_notes([f"{timeline.path} holds no speech"])
                 yield timeline
 
@@ -78,7 +78,7 @@ class TimelineWriter:
 
     def _rows(self, timeline: Timeline) -> list[Row]:
         rows = [{"path": timeline.path, **asdict(each), "name": each.name} for each in timeline.segments]
-        for index, (row, span) in enumerate(zip(rows, self.spans, strict=False)):
+        for index, (row, span) in enumerate(zip(rows, self.spans or (), strict=False)):
             row.update(index=index, speaker=span.speaker)
         return [*rows]
 
@@ -111,7 +111,7 @@ class TimelineWriter:
             "language": [_shown_language(each) for each in segments],
             "probability": [f"{each.probability:.2f}" for each in segments],
         }
-        if any(span.speaker for span in self.spans):
+        if self.spans and any(span.speaker for span in self.spans):
             columns["speaker"] = [span.speaker for span in self.spans]
         if self.is_batch or any(each.track is not None for each in segments):
             columns["track"] = [each.track for each in segments]

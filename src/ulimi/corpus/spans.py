@@ -40,7 +40,7 @@ def read_spans(spans: Spans, recording: str | None = None) -> list[Span]:
     path, suffix = Path(spans), list_suffix(Path(spans))
     if suffix not in _SUFFIXES:
         raise UsageError(f"{path} has no suffix that says its format. End its name with {' or '.join(_SUFFIXES)}")
-    text = read_text(path)
+    text = read_text(path, save_as="UTF-8")
     if suffix == ".rttm":
         return _read_rttm(path, text, recording)
     return _read_transcript(path, text) if suffix == ".json" else _read_subtitles(path, text)

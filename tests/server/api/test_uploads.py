@@ -136,3 +136,10 @@ def test_a_full_temporary_folder_is_explained(server, monkeypatch):
     response = server.post("/v1/identify", files={"file": bytes(1_100_000)})
     assert response.status_code == 503
     assert "temporary folder cannot hold the upload: No space left" in response.json()["message"]
+
+
+def test_subtitles_with_a_fallback_and_a_name_that_is_only_a_name(server):
+    upload = {"file": ("zip://a.opus::missing.zip", (TEST / "sw/m3/0.opus").read_bytes())}
+    text = server.post("/v1/segment?format=vtt&languages=en&fallback=French", files=upload).text
+    assert text.startswith("WEBVTT\n")
+    assert {cue.splitlines()[-1] for cue in text.strip().split("\n\n")[1:]} == {"fr"}

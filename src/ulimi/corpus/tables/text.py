@@ -134,7 +134,7 @@ def _read_bytes(path: Path) -> bytes:
     return bytes(data)
 
 
-def read_text(path: Path) -> TextFile:
+def read_text(path: Path, save_as: str = "'CSV UTF-8'") -> TextFile:
     """Read a list, decoded by its byte-order mark or as UTF-8. It may be gzipped."""
     if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it raises for no path
         raise CorpusError(f"{path} is a folder, and a file is wanted here. Give the table in it")
@@ -153,7 +153,7 @@ def read_text(path: Path) -> TextFile:
     try:
         return TextFile(_LINE.findall(data.removeprefix(mark).decode(encoding)), encoding, mark)
     except UnicodeError as error:
-        raise CorpusError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'") from error
+        raise CorpusError(f"{path} is not UTF-8 text. Save it as {save_as}") from error
 
 
 def read_json_lines(path: Path) -> list[tuple[int, dict[str, Any]]]:

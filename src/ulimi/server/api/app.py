@@ -16,7 +16,7 @@ from ulimi.audio.sources import Upload
 from ulimi.common.errors import UlimiError
 from ulimi.inference.identify import identify_channels, main_side
 from ulimi.inference.recognizer import Recognizer
-from ulimi.inference.results import Result, Segment
+from ulimi.inference.results import Result, Segment, subtitles
 from ulimi.inference.timeline import segment
 from ulimi.server.api import schemas
 from ulimi.server.api.corrections import take_correction
@@ -98,6 +98,8 @@ def _upload_routes(service: Service, uploads: Uploads) -> APIRouter:
         request.state.log.update(segments=len(segments))
         if parameters.format == "json":
             return JSONResponse([asdict(each) for each in segments])
+        if parameters.format == "vtt" or parameters.format == "srt":
+            return PlainTextResponse(subtitles(segments, parameters.format))
         lines = (each.rttm(Path(name).stem) if parameters.format == "rttm" else each.audacity() for each in segments)
         return PlainTextResponse("".join(f"{line}\n" for line in lines))
 

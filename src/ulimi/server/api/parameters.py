@@ -134,7 +134,7 @@ class UploadParameters(RecognitionParameters):
         _parameter("Seconds of a long file's speech that /v1/identify samples, or all. Without it, until sure.", 60),
     ] = None
     format: Annotated[
-        Literal["json", "rttm", "audacity"], _parameter("How /v1/segment writes its timeline.", "rttm")
+        Literal["json", "rttm", "audacity", "vtt", "srt"], _parameter("How /v1/segment writes its timeline.", "rttm")
     ] = "json"
 
 
