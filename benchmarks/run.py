@@ -21,6 +21,7 @@ import load
 import long_files
 import loops
 import papers
+import pipelines
 import scale
 import timeline
 import voice_agents
@@ -60,6 +61,8 @@ PARTS = {
     "idle-cores": idle_cores.lone_clip,
     "listen": long_files.listen,
     "turns": timeline.turns,
+    "tar-shards": pipelines.tar_shards,
+    "transcription": pipelines.transcription,
     "segment-cores": long_files.segment_cores,
     "files": scale.files,
     "hours": scale.hours,
@@ -80,6 +83,8 @@ for name in sys.argv[1:] or PARTS:
         if not (missing := re.match(rf"{re.escape(str(CORPUS))}.([\w-]+\.tsv) does not exist", str(error))):
             raise
         skipped.append(f"Skipped {name}, and left its table as it was: {CORPUS} has no {missing[1]}")
+    except ModuleNotFoundError as error:
+        skipped.append(f"Skipped {name}, and left its table as it was: it needs {error.name}")
     else:
         publish(name, rows)
 for line in skipped:
