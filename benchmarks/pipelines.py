@@ -84,6 +84,6 @@ def transcription():
             whole = _own_phrases(whisper, path, **decoding)
             ours += [_is_right(by_turn, *turn) for turn in truth]
             its_own += [_is_right(whole, *turn) for turn in truth]
-    ways = {"Ulimi's turns, at `fast`": ours, "Its own `multilingual=True`": its_own}
+    ways = {"Ulimi's turns, at fast": ours, "Its own multilingual=True": its_own}
     rows = ([way, f"{np.sum(right)} of {len(right)}, {percent(right)}"] for way, right in ways.items())
     return [["faster-whisper base with", "Turns in the right language"], *rows]
