@@ -20,6 +20,7 @@ from ulimi.decision.turns import best_states, state_logs
 from ulimi.features.extractors import FeatureExtractor
 from ulimi.inference.cuts import Cutter
 from ulimi.inference.ensemble import Evidence
+from ulimi.inference.options import RecognitionOptions
 from ulimi.inference.recognizer import Recognizer
 from ulimi.inference.talkers import Talkers
 from ulimi.inference.turns import Turn, change_costs, joined, stretch_states
@@ -36,7 +37,6 @@ _LONGEST_STRETCH_STEPS = 300  # 12 s
 # The cost of a cut between voices, among few candidates and among many, of which short stretches say less.
 _VOICE_NATS, _FEW_AND_MANY = (290.0, 350.0), (2, 20)
 _UNIT_NATS = 180.0  # the cost of a cut between units of one voice
-_CLEAR_VOICE_NATS = 340.0  # at this cost, about one clip of one voice in eight is still cut
 _CANDIDATE_NATS = 3.0  # in each unit, for a candidate against the model's other languages
 _SURE_PROBABILITY = 0.9
 
@@ -44,7 +44,7 @@ _SURE_PROBABILITY = 0.9
 def turns_by_channel(
     recognizer: Recognizer, talkers: Talkers, executor: Executor | None = None
 ) -> dict[int, list[Turn]]:
-    """Each talker's turns, from a full search of all the speech. An `executor` shares out the blocks."""
+    """Each talker's turns, from all the speech. An `executor` shares out the blocks."""
     blocks = _blocks(talkers.windows(recognizer.ensemble.recipe.speech))
     found: dict[int, list[Turn]] = {channel: [] for channel in talkers.channels}
     work = functools.partial(_search_block, recognizer)
@@ -54,12 +54,9 @@ def turns_by_channel(
 
 
 def turns_of(recognizer: Recognizer, windows: Iterable[Window]) -> list[Turn]:
-    """One talker's turns. A short clip that shows no sign of a second language is scored once, and not searched."""
+    """One talker's turns."""
     blocks = (block for _, block in _blocks((0, window) for window in windows))
-    found: list[Turn] = []
-    for block in blocks:
-        found += _Search(recognizer, block).turns(screen=not found and len(block) == 1)
-    return joined(recognizer, found)
+    return joined(recognizer, [turn for block in blocks for turn in _Search(recognizer, block).turns()])
 
 
 def _blocks(windows: Iterable[tuple[int, Window]]) -> Iterator[tuple[int, list[Window]]]:
@@ -74,7 +71,7 @@ def _blocks(windows: Iterable[tuple[int, Window]]) -> Iterator[tuple[int, list[W
 
 def _search_block(recognizer: Recognizer, block: tuple[int, list[Window]]) -> tuple[int, list[Turn]]:
     channel, windows = block
-    return channel, _Search(recognizer, windows).turns(screen=False)
+    return channel, _Search(recognizer, windows).turns()
 
 
 class _Search:
@@ -87,12 +84,13 @@ class _Search:
         self._shortest = round(_SHORTEST_SHARE * recognizer.shortest_turn / STEP_SECONDS)
         self._features: dict[tuple[FeatureExtractor, int], Floats] = {}
 
-    def turns(self, *, screen: bool) -> list[Turn]:
-        """The block's turns. With `screen`, the search is skipped unless there is a sign of more than one."""
-        speech = self._speech
+    def turns(self) -> list[Turn]:
+        """The block's turns. One window is searched only on a sign of a second language, or for very brief turns."""
+        speech, shortest = self._speech, self._recognizer.shortest_turn
+        is_screened = self._is_one_window and shortest >= RecognitionOptions.shortest_turn
         if fault := self._recognizer.rate_fault(speech):
             return [replace(Turn.faulty(self._recognizer, fault, speech.seconds), spans=_spans(speech))]
-        if speech.seconds >= 2 * self._recognizer.shortest_turn and (not screen or self._may_change()):
+        if speech.seconds >= 2 * shortest and (not is_screened or self._may_change()):
             edges, posteriors = self._joined_stretches(self._proposed_edges())
         else:
             edges, posteriors = self._whole, [self._whole_posterior]
@@ -107,7 +105,8 @@ class _Search:
     def _whole_posterior(self) -> Posterior:
         return self._recognizer.score(self._evidence(self._whole, self._recognizer.stages)[0])
 
-    def _voice_edges(self, longest: int, cut_nats: float) -> Ints:
+    def _voice_edges(self, longest: int) -> Ints:
+        cut_nats = float(np.interp(len(self._recognizer.labels), _FEW_AND_MANY, _VOICE_NATS))
         longest = max(longest, _LONGEST_UNIT * self._shortest)
         return self._cutter.edges(0, self._whole[1], self._shortest, longest, cut_nats)
 
@@ -119,7 +118,7 @@ class _Search:
     def _may_change(self) -> bool:
         """Whether the first stage hears a language for each of two voices, or two in a clip that is in doubt."""
         first_stage = self._recognizer.stages[:1]
-        voices = self._voice_edges(self._whole[1], _CLEAR_VOICE_NATS)
+        voices = self._voice_edges(self._whole[1])
         if len(voices) > 2:
             posteriors = map(self._recognizer.score, self._evidence(voices, first_stage))
             if len({state_logs(posterior).argmax() for posterior in posteriors}) > 1:
@@ -132,8 +131,7 @@ class _Search:
     @functools.cached_property
     def _voices(self) -> Ints:
         """The edges at which the voice seems to change, and others where one voice goes on for long."""
-        cut_nats = np.interp(len(self._recognizer.labels), _FEW_AND_MANY, _VOICE_NATS)
-        return self._voice_edges(_LONGEST_STRETCH_STEPS, float(cut_nats))
+        return self._voice_edges(_LONGEST_STRETCH_STEPS)
 
     def _change_costs(self, edges: Ints) -> Floats:
         """What a change of language costs at each inner edge."""
