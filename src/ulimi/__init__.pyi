@@ -17,11 +17,11 @@ from .curation.split import split_languages as split_languages
 from .evaluation.figures import Evaluation as Evaluation
 from .evaluation.scores import Scores as Scores
 from .evaluation.scores import read_scores as read_scores
+from .inference.live.stream import Stream as Stream
 from .inference.results import Result as Result
 from .inference.results import Segment as Segment
 from .inference.results import Timeline as Timeline
 from .inference.results import Verdict as Verdict
-from .inference.stream import Stream as Stream
 from .labelling.label import label as label
 from .model.model import Model as Model
 from .model.model import download as download

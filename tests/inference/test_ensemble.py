@@ -10,8 +10,8 @@ from conftest import ROOT, TEST, TRAIN, speech, toy_w2v_bert, toy_whisper
 import ulimi
 from ulimi.common.errors import RecipeError
 from ulimi.inference.ensemble import Ensemble
+from ulimi.inference.live.stream import ServedStream
 from ulimi.inference.stopping import StoppingRule
-from ulimi.inference.stream import ServedStream
 from ulimi.recipes import Recipe
 
 SYSTEMS = [{"type": "gmm", "components": 8}, {"type": "gmm", "components": 8, "features": {"kind": "SDC"}}]

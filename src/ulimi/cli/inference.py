@@ -138,7 +138,7 @@ def identify(
 
     def results(finished: Iterable[str]) -> Iterable[Result]:
         if live:
-            from ulimi.inference.pipe import pipe_verdicts
+            from ulimi.inference.live.pipe import pipe_verdicts
 
             new_stream = functools.partial(loaded.stream, follow=follow, **asked, **asdict(rule))
             return pipe_verdicts(new_stream, audio[0], rate, encoding, chosen_track)

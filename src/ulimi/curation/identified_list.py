@@ -10,9 +10,9 @@ from ulimi.corpus.reading import read_every_row
 from ulimi.curation.analysis import ModelSource, open_model
 from ulimi.curation.checked_list import identified_list
 from ulimi.curation.recordings import input_files
-from ulimi.inference.batch import ListRow
-from ulimi.inference.identify import identify_or_report
 from ulimi.inference.options import Listen, RecognitionKeywords, Track, check_listen
+from ulimi.inference.recordings.batch import ListRow
+from ulimi.inference.recordings.identify import identify_or_report
 from ulimi.inference.results import Result
 from ulimi.runtime import progress
 from ulimi.runtime.executor import open_executor

@@ -10,8 +10,8 @@ from ulimi.corpus.cuts import Stretch, write_stretches
 from ulimi.corpus.spans import Spans, read_spans
 from ulimi.curation.analysis import ModelSource, open_model
 from ulimi.inference.options import RecognitionKeywords, Track
+from ulimi.inference.recordings.timeline import segment_tracks
 from ulimi.inference.results import Segment
-from ulimi.inference.timeline import segment_tracks
 from ulimi.runtime.files import file_name, is_address, write_table
 from ulimi.runtime.folders import check_output_folder, output_folder
 

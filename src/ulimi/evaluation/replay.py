@@ -16,10 +16,10 @@ from ulimi.dataset.evidence import with_cached_features
 from ulimi.decision.candidates import Posterior
 from ulimi.decision.rejection import SURELY_KNOWN
 from ulimi.evaluation.trials import Trial
+from ulimi.inference.live.stream import Stream
 from ulimi.inference.recognizer import Recognizer
 from ulimi.inference.results import Verdict
 from ulimi.inference.stopping import StoppingRule
-from ulimi.inference.stream import Stream
 from ulimi.runtime.executor import Executor
 from ulimi.runtime.progress import track
 

@@ -16,7 +16,7 @@ from ulimi.dataset.examples import render_all
 from ulimi.dataset.sampling import opening_examples
 from ulimi.decision.candidates import Posterior
 from ulimi.inference.recognizer import Recognizer
-from ulimi.inference.search import turns_of
+from ulimi.inference.recordings.search import turns_of
 from ulimi.inference.turns import overall
 from ulimi.runtime.executor import Executor
 from ulimi.runtime.progress import track

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ulimi.common.errors import UsageError
-from ulimi.inference.intake import TICK_SECONDS
+from ulimi.inference.live.intake import TICK_SECONDS
+from ulimi.inference.live.stream import Stream
 from ulimi.inference.options import RecognitionKeywords
 from ulimi.inference.results import Verdict
-from ulimi.inference.stream import Stream
 from ulimi.model.model import Model
 
 _INT16_SCALE = 32768

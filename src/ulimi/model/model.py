@@ -31,11 +31,9 @@ from ulimi.evaluation.figures import Evaluation
 from ulimi.evaluation.replay import replay_calls
 from ulimi.evaluation.sample import clips_to_test
 from ulimi.evaluation.trials import run_trials
-from ulimi.inference import timeline
-from ulimi.inference.batch import recordings, recordings_and_rows
 from ulimi.inference.embedding import Embedder
 from ulimi.inference.ensemble import Ensemble
-from ulimi.inference.identify import identify_channels, identify_or_report, main_side
+from ulimi.inference.live.stream import Stream
 from ulimi.inference.options import (
     DEFAULT_MIN_PROBABILITY,
     Listen,
@@ -45,9 +43,11 @@ from ulimi.inference.options import (
     check_listen,
 )
 from ulimi.inference.recognizer import Recognizer
+from ulimi.inference.recordings import timeline
+from ulimi.inference.recordings.batch import recordings, recordings_and_rows
+from ulimi.inference.recordings.identify import identify_channels, identify_or_report, main_side
 from ulimi.inference.results import Result, Segment, Timeline
 from ulimi.inference.stopping import StoppingRule
-from ulimi.inference.stream import Stream
 from ulimi.model import file as modelfile
 from ulimi.model.summary import Summary
 from ulimi.recipes import Recipe

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, get_args
 
 from ulimi.common.effort import Effort
 from ulimi.common.languages import code_of
-from ulimi.inference.stream import ServedStream
+from ulimi.inference.live.stream import ServedStream
 from ulimi.model.model import Model
 from ulimi.server.api.errors import UnavailableError
 from ulimi.server.calls.detection import DetectionBatcher

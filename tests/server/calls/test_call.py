@@ -16,7 +16,7 @@ from server_helpers import (
     webhook_receiver,
 )
 
-from ulimi.inference.stream import ServedStream
+from ulimi.inference.live.stream import ServedStream
 
 A_FEW_WORDS = pcm(SWAHILI[:12000])
 

@@ -14,10 +14,10 @@ from starlette.requests import ClientDisconnect
 import ulimi
 from ulimi.audio.sources import Upload
 from ulimi.common.errors import UlimiError
-from ulimi.inference.identify import identify_channels, main_side
 from ulimi.inference.recognizer import Recognizer
+from ulimi.inference.recordings.identify import identify_channels, main_side
+from ulimi.inference.recordings.timeline import segment
 from ulimi.inference.results import Result, Segment, subtitles
-from ulimi.inference.timeline import segment
 from ulimi.server.api import schemas
 from ulimi.server.api.corrections import take_correction
 from ulimi.server.api.errors import error_response, status_of

@@ -12,9 +12,9 @@ import numpy as np
 from ulimi.audio.raw import BYTES_PER_SAMPLE, Encoding
 from ulimi.common.arrays import Floats
 from ulimi.common.errors import UsageError
-from ulimi.inference.intake import TICK_SECONDS
+from ulimi.inference.live.intake import TICK_SECONDS
+from ulimi.inference.live.stream import ServedStream
 from ulimi.inference.results import Verdict
-from ulimi.inference.stream import ServedStream
 from ulimi.server.api import schemas
 from ulimi.server.api.parameters import CallParameters
 from ulimi.server.collection.collector import OpeningAudio

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from ulimi.inference.stream import ServedStream
+from ulimi.inference.live.stream import ServedStream
 
 # A batch costs little more than one call's tick does, so it is worth a short wait once there are many calls.
 _WAIT_SECONDS_PER_CALL, _LONGEST_WAIT_SECONDS = 0.0005, 0.04

@@ -18,11 +18,11 @@ from ulimi.common.arrays import Floats, Ints, Mask
 from ulimi.decision.candidates import Posterior
 from ulimi.decision.turns import best_states, state_logs
 from ulimi.features.extractors import FeatureExtractor
-from ulimi.inference.cuts import Cutter
 from ulimi.inference.ensemble import Evidence
 from ulimi.inference.options import RecognitionOptions
 from ulimi.inference.recognizer import Recognizer
-from ulimi.inference.talkers import Talkers
+from ulimi.inference.recordings.cuts import Cutter
+from ulimi.inference.recordings.talkers import Talkers
 from ulimi.inference.turns import Turn, change_costs, joined, stretch_states
 from ulimi.runtime.executor import Executor
 from ulimi.vad.network import STEP_SECONDS

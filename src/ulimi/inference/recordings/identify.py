@@ -16,14 +16,14 @@ from ulimi.audio.sources import Source, source_name
 from ulimi.common.errors import AudioError
 from ulimi.decision.candidates import Posterior
 from ulimi.decision.turns import state_logs
-from ulimi.inference.batch import ListRow, attempt
 from ulimi.inference.ensemble import Evidence
 from ulimi.inference.options import Listen, Track
 from ulimi.inference.recognizer import Recognizer
+from ulimi.inference.recordings.batch import ListRow, attempt
+from ulimi.inference.recordings.search import turns_by_channel, turns_of
+from ulimi.inference.recordings.speech_samples import SAMPLE_SECONDS, Sample, SeekingSampler, scan
+from ulimi.inference.recordings.talkers import Talkers
 from ulimi.inference.results import Result
-from ulimi.inference.search import turns_by_channel, turns_of
-from ulimi.inference.speech_samples import SAMPLE_SECONDS, Sample, SeekingSampler, scan
-from ulimi.inference.talkers import Talkers
 from ulimi.inference.turns import Turn, sampled_turns, summary
 
 WHOLE_SECONDS = 240.0

@@ -10,9 +10,9 @@ from ulimi.audio.live import LiveBlock, PipeDecoder, raw_format
 from ulimi.audio.raw import Encoding
 from ulimi.audio.sources import why_unreadable
 from ulimi.common.errors import AudioError
+from ulimi.inference.live.stream import Stream
 from ulimi.inference.options import Track
 from ulimi.inference.results import Verdict
-from ulimi.inference.stream import Stream
 
 StreamFactory = Callable[[int], Stream]
 """A function that makes a stream for a sample rate."""

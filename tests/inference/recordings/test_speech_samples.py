@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from ulimi.inference.speech_samples import Reservoir, spread
+from ulimi.inference.recordings.speech_samples import Reservoir, spread
 from ulimi.vad.network import STEP
 from ulimi.vad.windows import Window
 

@@ -3,7 +3,7 @@ import pytest
 from conftest import speech
 
 from ulimi.encoders.extractors import EmbeddingExtractor
-from ulimi.inference.growing import GrowingFeatures
+from ulimi.inference.live.growing import GrowingFeatures
 from ulimi.systems.base import window_features
 from ulimi.vad.network import STEP
 from ulimi.vad.windows import Window

@@ -17,7 +17,7 @@ from ulimi.audio.decode import Audio, open_audio
 from ulimi.audio.excerpts import Excerpts
 from ulimi.audio.resample import WIDE_RATE, Resampler
 from ulimi.common.arrays import Floats
-from ulimi.inference.talkers import Talkers
+from ulimi.inference.recordings.talkers import Talkers
 from ulimi.vad.detector import Method
 from ulimi.vad.network import STEP
 from ulimi.vad.parts import equal_parts

@@ -8,7 +8,7 @@ from conftest import speech
 
 from ulimi.audio.decode import open_audio
 from ulimi.common.errors import AudioError, UsageError
-from ulimi.inference.identify import identify_channels
+from ulimi.inference.recordings.identify import identify_channels
 from ulimi.systems.base import window_features
 from ulimi.vad.windows import windows_of
 

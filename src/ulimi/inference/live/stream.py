@@ -6,8 +6,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ulimi.audio.raw import Encoding
-from ulimi.inference.intake import Intake
-from ulimi.inference.judge import CallJudge
+from ulimi.inference.live.intake import Intake
+from ulimi.inference.live.judge import CallJudge
 from ulimi.inference.recognizer import Recognizer
 from ulimi.inference.results import Verdict
 from ulimi.inference.stopping import StoppingRule

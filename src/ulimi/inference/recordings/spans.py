@@ -9,8 +9,8 @@ import numpy as np
 from ulimi.common.errors import AudioError
 from ulimi.corpus.spans import Span
 from ulimi.inference.recognizer import Recognizer
-from ulimi.inference.search import turns_of
-from ulimi.inference.talkers import Talkers
+from ulimi.inference.recordings.search import turns_of
+from ulimi.inference.recordings.talkers import Talkers
 from ulimi.inference.turns import Turn
 from ulimi.runtime.executor import Executor
 from ulimi.vad.network import STEP_SECONDS

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ulimi.audio.surround import decibels
-from ulimi.inference.intake import Tick
+from ulimi.inference.live.intake import Tick
 
 FAINT_DB = -30.0
 """Relative to full scale. Of the talkers in vox14-train, about 2 in 100 have loud syllables below this."""

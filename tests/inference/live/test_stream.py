@@ -7,9 +7,9 @@ import pytest
 import soundfile
 from conftest import command, pcm, ringback, speech
 
+from ulimi.inference.live.stream import ServedStream
 from ulimi.inference.recognizer import Recognizer
 from ulimi.inference.stopping import StoppingRule
-from ulimi.inference.stream import ServedStream
 
 SWAHILI, ENGLISH = speech("sw", rate=8000), speech("en", rate=8000)
 

@@ -9,9 +9,9 @@ import numpy as np
 from ulimi.common.arrays import Mask
 from ulimi.decision.candidates import Posterior
 from ulimi.decision.turns import after_turn, mixture
-from ulimi.inference.echo_gate import EchoGate
-from ulimi.inference.growing import GrowingTurn
-from ulimi.inference.intake import Tick
+from ulimi.inference.live.echo_gate import EchoGate
+from ulimi.inference.live.growing import GrowingTurn
+from ulimi.inference.live.intake import Tick
 from ulimi.inference.recognizer import Recognizer
 from ulimi.inference.results import Result, Verdict
 from ulimi.inference.stopping import (

@@ -7,7 +7,7 @@ from av.stream import Disposition
 from conftest import json_lines, run, speech
 
 from ulimi.common.errors import AudioError
-from ulimi.inference.pipe import pipe_verdicts
+from ulimi.inference.live.pipe import pipe_verdicts
 
 ENGLISH, SWAHILI = speech("en")[:112000], speech("sw")[:112000]
 SILENCE = 0 * ENGLISH

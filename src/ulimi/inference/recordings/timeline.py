@@ -12,13 +12,13 @@ from ulimi.audio.folders import Unlisted
 from ulimi.audio.sources import Source, source_name
 from ulimi.common.errors import UsageError
 from ulimi.corpus.spans import Span
-from ulimi.inference.batch import attempt
 from ulimi.inference.options import Track
 from ulimi.inference.recognizer import Recognizer
+from ulimi.inference.recordings.batch import attempt
+from ulimi.inference.recordings.search import turns_by_channel
+from ulimi.inference.recordings.spans import turns_by_span
+from ulimi.inference.recordings.talkers import Talkers
 from ulimi.inference.results import Segment, Timeline
-from ulimi.inference.search import turns_by_channel
-from ulimi.inference.spans import turns_by_span
-from ulimi.inference.talkers import Talkers
 from ulimi.inference.turns import Turn, summary
 from ulimi.runtime.executor import Executor, open_executor
 
