@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 
 import numpy as np
 import soundfile
@@ -144,25 +143,6 @@ def hard_audio():
     yield f"Every second clip of voxlingua-test ({len(tested)})", *EFFORTS[:2]
     for name, corpus in corpora.items():
         yield name, *(percent(model().evaluate(corpus, effort=effort).accuracy) for effort in EFFORTS[:2])
-
-
-def joined_pairs(name, count, *, same):
-    """Recordings of two clips of 8 s by different speakers, in one language or in two."""
-    long = [(clip, samples[:128_000]) for clip in clips(name) if len(samples := mono(clip.path, 16000)) >= 128_000]
-    pairs = [
-        (first, second)
-        for (a, first), (b, second) in itertools.combinations(long, 2)
-        if (a.language == b.language) == same and a.speaker != b.speaker
-    ]
-    return [np.concatenate(pairs[n]) for n in np.random.default_rng(0).choice(len(pairs), count, replace=False)]
-
-
-def mixed():
-    yield "Two clips of 8 s from voxlingua-test in one file", "Files", "Called mixed, at fast", "At normal"
-    for name, same in [("Two languages", False), ("One language", True)]:
-        files = joined_pairs("voxlingua-test", 100, same=same)
-        found = ([bool(each.mixed) for each in model().identify_all(files, 16000, effort=e)] for e in EFFORTS[:2])
-        yield name, len(files), *map(percent, found)
 
 
 def languages():

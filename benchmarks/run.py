@@ -36,7 +36,6 @@ PARTS = {
     "built-in": builtin.accuracy,
     "naming": builtin.naming,
     "hard-audio": builtin.hard_audio,
-    "mixed": builtin.mixed,
     "languages": builtin.languages,
     "loops": loops.loops,
     "trained": accuracy.trained,

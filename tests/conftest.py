@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -22,6 +23,9 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=4000)
 settings.load_profile("quick")
+
+# A shell starts a background job with Ctrl-C ignored, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 needs_shared = pytest.mark.skipif(not (SHARED / "corpus").is_dir(), reason="needs the shared corpus")
 needs_whisper = pytest.mark.skipif(not os.environ.get("ULIMI_TEST_DOWNLOADS"), reason="set ULIMI_TEST_DOWNLOADS=1")

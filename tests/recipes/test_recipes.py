@@ -8,7 +8,7 @@ from ulimi.common.errors import CorpusError, RecipeError
 from ulimi.recipes import recipe_text
 
 SMALL = {
-    "default": ["encoder={}"],
+    "default": ["encoder={1}"],  # the toy Whisper's answers are so near chance that a processor's rounding decides them
     "best": ["encoder={1}", "depth=2"],
     "pprlm": ["encoder={}", "units=32", "recognisers=2"],
     "ivector": ["components=16", "rank=20"],
@@ -89,9 +89,9 @@ def test_training_refuses_what_cannot_work(tmp_path):
     (tmp_path / "en").symlink_to(TRAIN / "en")
     with pytest.raises(CorpusError, match="only one language"):
         ulimi.train(tmp_path, "gmm")
-    (tmp_path / "xx").mkdir()
-    (tmp_path / "xx/empty.wav").touch()
-    soundfile.write(tmp_path / "xx/nan.wav", np.full(8000, np.nan), 8000, "FLOAT")
+    (tmp_path / "qaa").mkdir()
+    (tmp_path / "qaa/empty.wav").touch()
+    soundfile.write(tmp_path / "qaa/nan.wav", np.full(8000, np.nan), 8000, "FLOAT")
     with pytest.raises(CorpusError, match=r"(?s)empty\.wav.*nan\.wav"):
         ulimi.train(tmp_path, "gmm")
 

@@ -3,9 +3,9 @@ import itertools
 import numpy as np
 import pytest
 from hmmlearn.hmm import GaussianHMM
-from ulimi.decision.smoothing import best_path
 
 from ulimi import GMM, HMM
+from ulimi.decision.turns import best_states
 from ulimi.stats import hmm, ngram
 from ulimi.stats.ivector import Subspace
 
@@ -61,7 +61,7 @@ def test_units_with_a_minimum_duration_equal_trying_every_path(seed):
 
 def test_the_timeline_equals_general_viterbi(rng):
     logs = rng.uniform(-5, 0, (60, 4))
-    np.testing.assert_array_equal(best_path(logs, 2), hmm.viterbi(np.zeros(4), -2 * (1 - np.eye(4)), logs)[1])
+    np.testing.assert_array_equal(best_states(logs, 2), hmm.viterbi(np.zeros(4), -2 * (1 - np.eye(4)), logs)[1])
 
 
 def test_bigrams_are_interpolated_and_sum_to_one():

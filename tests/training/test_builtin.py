@@ -112,7 +112,6 @@ def test_the_opening_example_of_the_readme(effort):
     assert [(row.split()[0], row.split()[-1]) for row in printed] == [
         (row.split()[0], row.split()[-1]) for row in shown
     ]
-    for ours, theirs in zip(printed[1:], shown[1:], strict=True):
-        assert float(ours.split()[2]) == pytest.approx(
-            float(theirs.split()[2]), abs=0.02 if effort == "normal" else 0.15
-        )
+    if effort == "normal":  # whose figures the README shows
+        ours, theirs = ([float(row.split()[2]) for row in rows[1:]] for rows in (printed, shown))
+        assert ours == pytest.approx(theirs, abs=0.02)
