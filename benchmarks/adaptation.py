@@ -5,10 +5,12 @@ Each site is embedded once. A split is then a mask over its talkers, fitted by t
 
 import functools
 import itertools
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
-from common import percent
+from common import ULIMI, empty_cache, measure, percent
 from sites import SITES, site_clips
 
 from ulimi.adaptation.adapt import site_languages, site_model
@@ -178,3 +180,17 @@ def error_bound(names=REPORTED, limits=(0.05, 0.1)):
         for limit, (promised, clips, named, wrong) in zip(limits, found.transpose(1, 2, 0), strict=True):
             shares = promised, wrong <= limit * named, named.sum() / clips.sum(), wrong.sum() / max(named.sum(), 1)
             yield f"{kind} at {effort}, --max-error {limit}", len(found), *map(percent, shares)
+
+
+def scale():
+    """The command on one core, from an empty cache, on a tenth of all the sites' clips and on all of them."""
+    yield "Clips, at fast", "First run: seconds, MB", "Again, with 80 new labels: seconds"
+    every = [clip for name in SITES for clip in site_clips(name)]
+    for clips in (every[::10], every):
+        with tempfile.TemporaryDirectory() as name, empty_cache() as env:
+            heap, labels = Path(name) / "heap.csv", Path(name) / "labels.csv"
+            for table, rows in [(heap, clips), (labels, every[::10][:80])]:
+                table.write_text("\n".join(["path,language", *(f"{clip.path},{clip.language}" for clip in rows)]))
+            command = *ULIMI, "adapt", heap, "-o", Path(name) / "site.ulimi", "--force", "--effort", "fast", "-j", 1
+            first, second = measure(*command, env=env), measure(*command, "--labels", labels, env=env)
+        yield len(clips), f"{first.seconds:.0f}, {first.megabytes:.0f}", f"{second.seconds:.1f}"

@@ -43,6 +43,7 @@ PARTS = {
     "add": accuracy.add,
     "adapt": adaptation.gains,
     "label": adaptation.selection,
+    "adapt-scale": adaptation.scale,
     "max-error": adaptation.error_bound,
     "recipes": accuracy.recipes,
     "phonotactics": accuracy.phonotactics,

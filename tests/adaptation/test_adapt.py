@@ -102,6 +102,14 @@ def test_calls_that_were_collected_for_their_doubt_are_no_fair_sample(general, t
     assert {selector.clips[n].path.parent.name for n, each in answers.items() if each.chosen == "random"} == {"random"}
 
 
+def test_a_named_language_that_nothing_teaches_is_left_out_with_a_word(general):
+    model = ulimi.adapt(TEST, general, languages="English,fr,Bhojpuri", jobs=1)
+    assert model.languages == ["en", "fr"]
+    assert "left out Bhojpuri" in model.notes[-1]
+    with pytest.raises(UsageError, match="Did you mean"):
+        ulimi.adapt(TEST, general, languages="en,Frensh", jobs=1)
+
+
 def test_each_side_of_a_call_is_a_talker_and_a_bad_file_stops_nothing(general, tmp_path):
     sides = [read_audio(TEST / name / "m3/0.opus") for name in ("en", "fr")]
     (first, rate), (second, _) = sides

@@ -94,6 +94,12 @@ def test_what_is_left_out_of_a_film_is_said(voices):
         assert len(audio.remarks) == 1
 
 
+def test_a_timeline_says_what_was_left_out_too(voices, model, caplog):
+    content = encode("flac", "flac", film("5.1(side)", FC=voices[0], FL=voices[1], SR=voices[1]))
+    model.segment(content, jobs=1)
+    assert caplog.messages == [model.identify(content).message]
+
+
 def test_a_film_codec_is_believed():
     with open_audio(encode("ac3", "ac3", TrackPlan({0: meeting(5, 0)}, "5.0"))) as audio:
         assert distinct_channels(audio) == [2]

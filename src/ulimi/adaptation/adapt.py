@@ -15,7 +15,8 @@ from ulimi.adaptation.validation import HeldOut, file_answers
 from ulimi.common.arrays import Mask
 from ulimi.common.effort import Effort, check_effort
 from ulimi.common.errors import UsageError
-from ulimi.common.languages import find_language, name_of
+from ulimi.common.languages import code_of, find_language, match, name_of
+from ulimi.common.wording import listed
 from ulimi.corpus.index import ClipIndex
 from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
 from ulimi.decision.candidates import split_at_commas
@@ -57,8 +58,7 @@ def adapt(
     given = model if isinstance(model, Model) else load(model)
     general = open_base_model(given.general(), effort)
     labelled = None if labels is None else read_corpus(labels, label_map, known=given.languages)
-    known = [*general.languages, *(labelled.languages if labelled else [])]
-    named = None if languages is None else [find_language(each, known) for each in split_at_commas(languages, known)]
+    named = named_languages(languages, given, labelled.languages if labelled else [])
     notes = list(labelled.notes) if labelled else []
     if not scheduler:  # a cluster's workers fetch their own encoders
         general.download()
@@ -67,7 +67,9 @@ def adapt(
         talkers = unlabelled_talkers(audio, general.recipe.speech, executor, notes)
         if labelled:
             talkers = with_labels(talkers, labelled, general.languages, general.recipe.speech, executor, notes)
-        candidates = site_languages(named or given.languages, talkers, general.languages)
+        candidates = site_languages(named, talkers, general.languages)
+        if untaught := [name_of(label) for label in named if label not in candidates]:
+            notes.append(f"left out {listed(untaught)}, which the model lacks. Label some clips of each to teach it")
         heap = Heap.of(talkers, general, executor, region)
         adapted = functools.partial(site_model, general, heap, talkers, candidates)
         seconds = OPENING_SECONDS if max_error is None else _PROMISED_SECONDS
@@ -89,6 +91,15 @@ def site_model(
     new = {label: LanguageData(name_of(label)) for label in languages if label not in general.languages}
     summary = replace(general.summary, languages=general.summary.languages | new, adaptation=adaptation)
     return Model(replace(general.ensemble, site=fit.site()), summary, general.seen, effort=general.effort)
+
+
+def named_languages(languages: Languages, model: Model, labelled: Sequence[str] = ()) -> list[str]:
+    """The labels that `languages` means, or else the model's own. A real language need not be one that it has."""
+    if languages is None:
+        return model.languages
+    known = [*model.general().languages, *labelled, *model.languages]
+    names = [each.strip() for each in split_at_commas(languages, known)]
+    return list(dict.fromkeys(match(name, known) or code_of(name) or find_language(name, known) for name in names))
 
 
 def site_languages(named: Sequence[str], talkers: Sequence[Talker], general: Sequence[str]) -> list[str]:

@@ -7,16 +7,13 @@ from typing import Literal, Self
 
 import numpy as np
 
-from ulimi.adaptation.adapt import site_languages
+from ulimi.adaptation.adapt import named_languages, site_languages
 from ulimi.adaptation.heap import Heap
 from ulimi.adaptation.self_training import self_train
 from ulimi.adaptation.talkers import Talker, label_of, unlabelled_talkers
 from ulimi.common.arrays import Floats
 from ulimi.common.effort import Effort
-from ulimi.common.errors import UsageError
-from ulimi.common.languages import near_miss
 from ulimi.corpus.reading import CorpusSource
-from ulimi.decision.candidates import split_at_commas
 from ulimi.inference.options import Languages
 from ulimi.model.model import Model
 from ulimi.runtime.executor import open_executor
@@ -88,16 +85,12 @@ class Selector:
     ) -> Self:
         """Find and embed the talkers of `audio`. `languages` may name some that the model lacks."""
         general, notes = open_base_model(model.general(), effort), list[str]()
-        named = model.languages if languages is None else split_at_commas(languages, model.languages)
-        for each in named:
-            if meant := near_miss(each, general.languages):
-                raise UsageError(f"{each.strip()!r} looks like a slip for {meant}. Give that or, for another, its code")
+        named = named_languages(languages, model)
         general.download()
         with open_executor(jobs, device=general.device) as executor:
             talkers = unlabelled_talkers(audio, general.recipe.speech, executor, notes)
             heap = Heap.of(talkers, general, executor)
-        labels = (label_of(each.strip(), general.languages) for each in named)
-        return cls(talkers, heap, list(dict.fromkeys(filter(None, labels))), notes)
+        return cls(talkers, heap, named, notes)
 
     def update(self, answers: Mapping[int, Answer]) -> None:
         """Fit the model again to all the answers so far."""

@@ -1,6 +1,7 @@
 """A recording's timeline: each talker's turns, with their times."""
 
 import functools
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -82,6 +83,8 @@ def segment_tracks(
             return _name_spans(recognizer, tracks[0], spans, channel, workers)
         for audio in tracks:
             talkers = Talkers.choose(audio, distinct_channels(audio), channel)
+            for remark in audio.remarks:  # a segment has no message
+                logging.getLogger("ulimi").warning(remark)
             by_channel = turns_by_channel(recognizer, talkers, workers)
             spoken = {number: turns for number, turns in by_channel.items() if turns}
             for number, turns in spoken.items():
