@@ -16,6 +16,7 @@ from ulimi.common.effort import Effort
 from ulimi.corpus.reading import CorpusSource
 from ulimi.inference.options import Languages
 from ulimi.model.model import Model
+from ulimi.runtime.blas import one_blas_thread
 from ulimi.runtime.executor import open_executor
 from ulimi.training.base_model import open_base_model
 
@@ -100,7 +101,8 @@ class Selector:
         # Until the labels bring the site's own languages, any of the general model's may stand in for them.
         is_enough = len({*filter(None, self._labels.values()), *(each for each in self._named if each in general)}) > 1
         self._languages = site_languages(self._named if is_enough else general, talkers, general)
-        self._probabilities = self_train(self._heap, talkers, self._languages).last_stage.probabilities
+        with one_blas_thread():  # the products are too small for threads to gain anything
+            self._probabilities = self_train(self._heap, talkers, self._languages).last_stage.probabilities
 
     def next(self) -> Offer | None:
         """The clip to label next, or None once every clip has an answer."""

@@ -142,6 +142,8 @@ class _LayoutReader:
         corpus = self._read_folder(path) if path.is_dir() else self._read_file(path)
         if not corpus.clips and corpus.notes and path.is_file():
             raise CorpusError(f"{path} has no row that can be used. {'; '.join(corpus.notes)}")
+        if not corpus.clips and tar.is_shard(path):
+            raise CorpusError(f"{path} is an archive, and no WebDataset shard of labelled audio. Unpack it first")
         if not corpus.clips and not self.labels_from_folders:
             raise CorpusError(f"{path} has no audio. Check the path")
         if not corpus.clips:
