@@ -41,14 +41,14 @@ def test_a_wrong_speed_is_named_given_enough_speech(speed, name):
     assert wrong_rate(window.excerpt(1)) is None
 
 
-@pytest.mark.parametrize(("gain", "is_wrong"), [(2.0, True), (0.2, False)])
-def test_a_suspicion_stands_only_if_a_model_is_surer_at_the_corrected_speed(monkeypatch, gain, is_wrong):
+@pytest.mark.parametrize(("before", "after", "is_wrong"), [(0.2, 0.9, True), (0.8, 0.9, False), (0.05, 0.2, False)])
+def test_a_suspicion_stands_only_if_a_model_is_surer_at_the_corrected_speed(monkeypatch, before, after, is_wrong):
     monkeypatch.setattr("ulimi.vad.rate.speed_log_odds", lambda *_: np.array([3.0, -9.0]))
     tone = np.sin(2 * np.pi * 200 * np.arange(48_000) / 16_000).astype("f4")
 
     def log_confidence(window):
         hertz = np.abs(np.fft.rfft(window.samples)).argmax() * 16_000 / len(window.samples)
-        return gain * (abs(hertz - 400) < 2)
+        return np.log(after if abs(hertz - 400) < 2 else before)
 
     message = wrong_rate(Window(tone, np.ones(75, bool), np.arange(75)), log_confidence)
     assert ("half speed" in (message or "")) == is_wrong

@@ -22,7 +22,7 @@ MIN_SECONDS = 1.5
 MIN_LOG_ODDS = 6.0
 """A false alarm costs a right answer, so the network must be this sure to need no second opinion."""
 _CORRECTIONS = (2.0, 0.5)  # the speeds that undo half speed and double speed
-_LEAST_GAIN_NATS = 0.5  # in a model's confidence, for a correction to be believed
+_LEAST_GAIN_NATS, _LEAST_CONFIDENCE = 0.5, 0.5  # that a model must gain and reach, for a correction to be believed
 _MAX_FRAMES = 100  # 4 s of speech is enough, and bounds the cost
 _FRAME = 2 * STEP  # 80 ms, which resolves the harmonics of a man's voice at half speed
 _LOW_HZ, _HIGH_HZ = 200, 3400
@@ -50,7 +50,9 @@ def wrong_rate(window: Window, log_confidence: Callable[[Window], float] | None 
     if log_confidence and not is_wrong and log_odds.max() > 0:
         opening = window.excerpt(_MAX_FRAMES * STEP_SECONDS)
         corrected = _at_speed(opening, _CORRECTIONS[log_odds.argmax()])
-        is_wrong = log_confidence(corrected) > log_confidence(opening) + _LEAST_GAIN_NATS
+        is_wrong = log_confidence(corrected) > max(
+            log_confidence(opening) + _LEAST_GAIN_NATS, np.log(_LEAST_CONFIDENCE)
+        )
     return _MESSAGES[log_odds.argmax()] if is_wrong else None
 
 
