@@ -7,7 +7,7 @@ from common import CORPUS, measure
 
 import ulimi
 
-CLIPS = 12
+CLIPS = 6
 
 # The process is confined to its cores before any library starts threads.
 _TIME_CLIPS = """import os, sys
@@ -32,7 +32,7 @@ def lone_clip():
     clips = ulimi.read_corpus(CORPUS / "vox14-test.tsv").clips
     paths = [clip.path for clip in clips[:: len(clips) // CLIPS][:CLIPS]]
     first, second = sorted(os.sched_getaffinity(0))[:2]
-    yield "One clip at `best`", "ms on one core", "ms on two cores", "Times as fast"
+    yield "One clip at best", "ms on one core", "ms on two cores", "Times as fast"
     for seconds in (3, 10):
         one, two = (
             float(measure(sys.executable, "-c", _TIME_CLIPS, cores, seconds, *paths).output)

@@ -78,13 +78,3 @@ def listen():
             f"{runs[0].seconds:.1f}, {runs[1].seconds:.1f}",
             f"{runs[1].seconds / runs[0].seconds:.1f}",
         )
-
-
-def segment_cores():
-    ulimi.download("fast")
-    command = [*ULIMI, "segment", _hour("hour.opus"), "--effort", "fast", "--format", "json"]
-    one, two = (measure(*command, "--jobs", jobs) for jobs in (1, 2))
-    assert one.output == two.output
-    yield "segment at fast", "One core: seconds, MB", "Two cores", "Times faster"
-    cells = (f"{run.seconds:.1f}, {run.megabytes:.0f}" for run in (one, two))
-    yield "An hour of Opus", *cells, f"{one.seconds / two.seconds:.2f}"

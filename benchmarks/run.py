@@ -63,7 +63,6 @@ PARTS = {
     "turns": timeline.turns,
     "tar-shards": pipelines.tar_shards,
     "transcription": pipelines.transcription,
-    "segment-cores": long_files.segment_cores,
     "files": scale.files,
     "hours": scale.hours,
     "cluster": scale.cluster,
