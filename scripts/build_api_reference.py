@@ -25,6 +25,8 @@ INTERNAL = {
     *("Evaluation.closed_set", "Evaluation.coverage_curve", "Figures.headlines"),
 }
 WITHOUT_METHODS = {"StoppingRule"}
+# Base classes that have a section of their own, which a subclass's section points to.
+DESCRIBED_BASES = {"Result"}
 INTRODUCTION = """# API reference
 
 `scripts/build_api_reference.py` writes this page from the docstrings. [The Python API](python-api.md) has examples.
@@ -62,8 +64,8 @@ def signature(name: str, function: ast.FunctionDef) -> str:
 
 
 def members(kind: ast.ClassDef, module: Definitions) -> list[ast.stmt]:
-    """The statements of a class, after those of its base classes in the same module."""
-    bases = [module[base.id] for base in kind.bases if isinstance(base, ast.Name) and base.id in module]
+    """The statements of a class, after those of its base classes in the same module that have no section."""
+    bases = [module[name] for name in map(ast.unparse, kind.bases) if name in module.keys() - DESCRIBED_BASES]
     return [statement for base in bases for statement in members(base, module)] + [ast.Pass(), *kind.body]
 
 
@@ -98,6 +100,8 @@ def describe(qualified_name: str, node: ast.ClassDef | ast.FunctionDef, module: 
     if "__init__" in methods:
         yield signature(node.name, methods["__init__"])
     yield ast.get_docstring(node)
+    for base in DESCRIBED_BASES.intersection(map(ast.unparse, node.bases)):
+        yield f"It has all that a `{base}` has, and these:"
     yield "\n".join(attributes(statements))
     for name, method in methods.items():
         is_internal = name.startswith("_") or f"{node.name}.{name}" in INTERNAL or node.name in WITHOUT_METHODS
