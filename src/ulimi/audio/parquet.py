@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ulimi.common.errors import AudioError
+from ulimi.common.errors import AudioError, cannot_read
 from ulimi.common.extras import require_extra
 
 SUFFIX = ".parquet"
@@ -54,7 +54,7 @@ def open_shard(path: Path) -> Iterator[Any]:
     try:
         file = path.open("rb")
     except OSError as error:
-        raise AudioError(f"cannot read it ({error.strerror or error}). Check the path") from error
+        raise AudioError(cannot_read(error)) from error
     with file:
         try:
             yield pyarrow.parquet.ParquetFile(file)
@@ -115,7 +115,7 @@ def read_cell(place: ShardRow) -> Any:
     try:
         status = place.shard.stat()
     except OSError as error:
-        raise AudioError(f"cannot read it ({error.strerror}). Check the path") from error
+        raise AudioError(cannot_read(error)) from error
     shard, version = place.shard.absolute(), (status.st_size, status.st_mtime_ns)  # a changed file is read again
     with _reading:
         starts = _group_starts(shard, version)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ulimi.audio import parquet, remote, tar
-from ulimi.common.errors import AudioError
+from ulimi.common.errors import AudioError, cannot_read
 from ulimi.runtime.files import is_address
 
 
@@ -69,7 +69,7 @@ def why_unreadable(error: OSError) -> str:
     # Windows denies permission to open a folder, so the kind of error does not tell.
     if isinstance(error.filename, str | os.PathLike) and os.path.isdir(error.filename):  # noqa: PTH112 - never raises
         return "it is a folder, and one recording is wanted. Give a file that is in it"
-    return f"cannot read it ({error.strerror or error}). Check the path"
+    return cannot_read(error)
 
 
 def unwrap(source: Source, rate: int | None, folder: Path = Path()) -> Unwrapped:

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
 from ulimi.audio import remote
-from ulimi.common.errors import AudioError
+from ulimi.common.errors import AudioError, cannot_read
 from ulimi.runtime.files import is_address
 
 SUFFIX = ".tar"
@@ -63,7 +63,7 @@ def _open(shard: str) -> Iterator[IO[bytes]]:
         with Path(shard).open("rb") as file:
             yield file
     except OSError as error:
-        raise AudioError(f"cannot read it ({error.strerror or error}). Check the path") from error
+        raise AudioError(cannot_read(error)) from error
 
 
 @functools.lru_cache(maxsize=_SHARDS_IN_MEMORY)

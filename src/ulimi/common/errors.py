@@ -27,3 +27,8 @@ class CorpusError(UlimiError):
 
 class ModelError(UlimiError):
     """A model or an encoder that cannot be opened."""
+
+
+def cannot_read(error: OSError) -> str:
+    """Return the cause and the remedy for a file that the system could not read. The caller names the file."""
+    return f"cannot read it ({error.strerror or error}). Check the path"
