@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from common import ULIMI, empty_cache, measure, percent
-from sites import SITES, site_clips
+from sites import SITES, general_model, site_clips
 
 from ulimi.adaptation.adapt import site_languages, site_model
 from ulimi.adaptation.heap import Heap, StageView, opening_evidence
@@ -30,7 +30,7 @@ TEST_SHARE = 0.25  # of each language's speakers
 
 class Experiment:
     def __init__(self, name, effort="normal"):
-        self.general = general = open_base_model(None, effort)
+        self.general = general = open_base_model(general_model(), effort)
         with open_executor(1) as executor:
             indexes = [each for each in index_clips(site_clips(name), general.recipe.speech, executor) if each.windows]
             self.talkers = sorted(map(Talker, indexes), key=lambda talker: talker.key)

@@ -1,4 +1,4 @@
-"""The built-in model beside faster-whisper and transformers."""
+"""The built-in model beside faster-whisper, ECAPA and transformers."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import CORPUS, ULIMI, measure, mono, percent, work_folder
+from common import CORPUS, ULIMI, best_seconds, measure, mono, percent, work_folder
 
 import ulimi
 from ulimi.common.languages import code_of
@@ -24,8 +24,8 @@ RUNS = [  # the peer takes seconds for a clip, so both get every so-many clips
     ("cv21-test", "fast", "base", 6),
     ("cv21-test", "normal", "small", 6),
     ("cv21-test", "best", "large-v3-turbo", 33),
-    ("voxlingua-test", "fast", "base", 6),
-    ("voxlingua-test", "normal", "small", 6),
+    ("vox14-test", "fast", "base", 6),
+    ("vox14-test", "normal", "small", 6),
 ]
 
 
@@ -61,6 +61,22 @@ def identify():
             f"{1000 * float(peer_seconds) / len(clips):.0f}, {peer.megabytes:.0f}, {percent(truth == theirs)}",
             f"{float(peer_seconds) / seconds:.1f}",
         )
+
+
+def ecapa():
+    (model := ulimi.load()).warm_up()
+    yield "List", "Clips", "ms a clip at fast, normal", "ECAPA in PyTorch, as ONNX", "Times faster at normal"
+    for name in ("cv21-test", "vox14-test"):
+        paths = [str(clip.path) for clip in ulimi.read_corpus(CORPUS / f"{name}.tsv").clips[::6]]
+        (listing := work_folder() / "paths.txt").write_text("\n".join(paths))
+        peer = PEER_PYTHON, Path(__file__).with_name("peer_ecapa.py"), listing, work_folder() / "ecapa.onnx"
+        theirs = np.array(measure(*peer, env=ONE_THREAD).output.split()[-2:], float)
+        ours = [
+            best_seconds(lambda effort=effort, paths=paths: list(model.identify_all(paths, effort=effort, jobs=1)), 1)
+            for effort in ("fast", "normal")
+        ]
+        times = ("{:.0f}, {:.0f}".format(*np.multiply(each, 1000 / len(paths))) for each in (ours, theirs))
+        yield name, len(paths), *times, "{:.1f}, {:.1f}".format(*theirs / ours[1])
 
 
 def _encoder(name, variant, depth=0):

@@ -6,18 +6,17 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+import left_out
 import numpy as np
 import soundfile
 from common import CORPUS, ROOT, ULIMI, available, empty_cache, measure, mono, percent
 
 import ulimi
 from ulimi.corpus.clip import Corpus
-from ulimi.inference.ensemble import Ensemble
 
 DRAWS = 10
 RELATIVES = ("hi", "ur", "ta", "ml")
 WHISPER_LACKS = ("lg", "rw", "kab", "dv")
-_BY_LANGUAGE = ("counts", "sums", "voices", "replies", "heads", "classifier", "world", "offsets", "sure_from")
 
 _GROUP_VECTORS = """import sys, time, numpy as np
 from ulimi.curation.clustering import cluster
@@ -34,17 +33,6 @@ print(time.process_time() - started)"""
 
 def _clips(*names):
     return ulimi.read_corpus([CORPUS / f"{name}.tsv" for name in names]).clips
-
-
-def _without(model, languages):
-    """The model with those languages' rows deleted. Their speech has still shaped its pooled covariance."""
-    rows = [model.languages.index(language) for language in languages]
-    arrays = {
-        name: np.delete(array, rows, axis=0) if name.rpartition(".")[2] in _BY_LANGUAGE else array
-        for name, array in model.ensemble.to_arrays().items()
-    }
-    kept = {label: about for label, about in model.summary.languages.items() if label not in languages}
-    return ulimi.Model(Ensemble.from_arrays(model.recipe, arrays), replace(model.summary, languages=kept), model.seen)
 
 
 def _found_and_flagged(model, effort, corpora):
@@ -93,7 +81,7 @@ def _grouped(model, effort, heaps):
 
 def check_and_group():
     built_in, rng = ulimi.load(), np.random.default_rng(0)
-    lacking = _without(built_in, WHISPER_LACKS)
+    lacking, unheard = left_out.without(languages=WHISPER_LACKS), left_out.without(sources=("field", "voxlingua"))
     wild_lists = available("voxlingua-test", "field-test")
     wild, cv21, vox14 = _clips(*wild_lists), _clips("cv21-test"), _clips("vox14-test")
     swapped = [_swapped(wild, rng) for _ in range(3)]
@@ -103,10 +91,10 @@ def check_and_group():
     four = [[clip for clip in cv21 if clip.language in WHISPER_LACKS]]
     relatives = [[clip for clip in [*cv21, *wild] if clip.language in RELATIVES]]
     cases = [
-        (f"check: {' and '.join(wild_lists)}, one label in seven swapped", _found_and_flagged, built_in, swapped),
+        (f"check: {' and '.join(wild_lists)}, one label in seven swapped", _found_and_flagged, unheard, swapped),
         ("check: lg, rw, kab or dv, deleted from the model, a fifth replaced", _found_and_flagged, lacking, diluted),
         (f"group: eight languages of vox14-test, {DRAWS} draws", _grouped, built_in, heaps),
-        ("group: hi, ur, ta and ml of the test lists", _grouped, built_in, relatives),
+        ("group: hi, ur, ta and ml of the test lists", _grouped, unheard, relatives),
         ("group: lg, rw, kab and dv of cv21-test", _grouped, built_in, four),
         ("The same, with the four deleted from the model", _grouped, lacking, four),
     ]

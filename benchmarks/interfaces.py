@@ -42,7 +42,7 @@ def _speech(name, parts):
 
 def _inputs():
     """The short and the long speech, by the names of their columns."""
-    clips = [clip for clip in ulimi.read_corpus(CORPUS / "voxlingua-test.tsv").clips if clip.language == "fi"]
+    clips = [clip for clip in ulimi.read_corpus(CORPUS / "vox14-test.tsv").clips if clip.language == "fi"]
     parts = [mono(clip.path, RATE) for clip in clips[:LONG_CLIPS]]
     return {"3 s": _speech("short", [parts[0][: SHORT_SECONDS * RATE]]), "80 s": _speech("long", parts)}
 

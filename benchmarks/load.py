@@ -16,7 +16,8 @@ from common import CORPUS, mono, percent, serving
 
 import ulimi
 
-LOADS = [("fast", 100), ("normal", 50)]
+SIX = "de,en,es,fa,fr,tr"
+LOADS = [("fast", 100, None), ("normal", 50, None), ("normal", 50, SIX)]
 LOAD_SECONDS, RAMP_SECONDS, PACKET_SECONDS = 60, 5, 0.02
 PACKET_BYTES, CALL_PACKETS = 320, 3000
 
@@ -106,10 +107,21 @@ def load():
     voices = [(clips[n].language, _as_packets(recordings[n])) for n in np.random.default_rng(0).permutation(len(clips))]
     soundfile.write(upload := io.BytesIO(), np.concatenate(recordings[:90]), 8000, format="WAV")
     lag = "Seconds behind the audio: median, 95th percentile"
-    yield "Effort", "Calls at once", "Verdicts", lag, "Hurried", "Named rightly", "Median seconds of speech"
-    for effort, calls in LOADS:
-        with serving("--effort", effort) as server:
-            (lags, right, speech), metrics = asyncio.run(_load(server, calls, voices, upload.getvalue()))
+    yield (
+        "Effort",
+        "Candidates",
+        "Calls at once",
+        "Verdicts",
+        lag,
+        "Hurried",
+        "Named rightly",
+        "Median seconds of speech",
+    )
+    for effort, calls, languages in LOADS:
+        own = [voice for voice in voices if not languages or voice[0] in languages.split(",")]
+        with serving("--effort", effort, *(["--languages", languages] if languages else [])) as server:
+            (lags, right, speech), metrics = asyncio.run(_load(server, calls, own, upload.getvalue()))
         hurried = sum(map(float, re.findall(r'failures_total{kind="hurried"} (\S+)', metrics))) / len(lags)
         quantiles = "{:.2f}, {:.2f}".format(*np.quantile(lags, [0.5, 0.95]))
-        yield effort, calls, len(lags), quantiles, percent(hurried), percent(right), f"{np.median(speech):.1f}"
+        figures = quantiles, percent(hurried), percent(right), f"{np.median(speech):.1f}"
+        yield effort, "Six" if languages else "All", calls, len(lags), *figures

@@ -10,6 +10,7 @@ import sys
 
 import accuracy
 import adaptation
+import against_release
 import against_whisper
 import builtin
 import curation
@@ -31,12 +32,16 @@ from ulimi.common.errors import CorpusError
 
 PARTS = {
     "identify": against_whisper.identify,
+    "ecapa": against_whisper.ecapa,
+    "release": against_release.release,
     "interfaces": interfaces.interfaces,
     "graph": against_whisper.graph,
     "built-in": builtin.accuracy,
+    "new-sources": builtin.new_sources,
     "naming": builtin.naming,
     "hard-audio": builtin.hard_audio,
     "languages": builtin.languages,
+    "papers-languages": builtin.papers_languages,
     "loops": loops.loops,
     "trained": accuracy.trained,
     "unknown": accuracy.unknown,

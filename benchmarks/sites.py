@@ -1,9 +1,10 @@
-"""Stand-ins for a user's own lines: speakers that the built-in model never heard, through a GSM codec."""
+"""Stand-ins for a user's own lines: speakers that the general model never heard, through a GSM codec."""
 
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
+import left_out
 import soundfile
 from common import CORPUS, mono, work_folder
 from scipy.signal import butter, sosfilt
@@ -34,6 +35,12 @@ SITES = {
     "Indian": Site(_UNHEARD_LISTS, "as bn hi ml or pa ta ur", 5),
     "African": Site(_UNHEARD_LISTS, "en kab lg rw sw xh", 5),
 }
+
+
+def general_model():
+    """The built-in model, without the sources of any site."""
+    sources = {clip.source for clip in ulimi.read_corpus(CORPUS / "more.tsv").clips} | {"field", "voxlingua"}
+    return left_out.without(sources=[each for each in sources if not each.startswith(_LEARNT_SOURCES)])
 
 
 def _originals(site):

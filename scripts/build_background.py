@@ -27,8 +27,7 @@ systems = (system for name in ulimi.recipe_names() for system in ulimi.load_reci
 with open_executor(1) as executor:
     indexes = [index for index in plan.training_clips(corpus, executor) if index.clip.source == "fleurs"]
     labels = sorted({index.clip.language for index in indexes})
-    data = training_data(plan.recipe, indexes, labels, executor, augmenter=plan.augmenter(corpus))
-    crops = data.part(lambda example: not example.beside_crops)
+    crops = training_data(plan.recipe, indexes, labels, executor, sampler=plan.sampler(corpus))
     for extractor in (system.features.pinned() for system in systems if isinstance(system, EncoderSystem)):
         if (path := FOLDER / background_file(extractor).name).exists():
             continue

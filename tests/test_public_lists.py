@@ -105,7 +105,7 @@ def test_a_wrong_path_or_a_full_folder_gets_one_line(tmp_path):
 
 def test_the_built_in_plan_needs_no_other_list(lists):
     plan = load_plan()
-    wanted = {*plan.sources, *plan.checks, plan.rooms, plan.sounds}
+    wanted = {*plan.lists, *plan.held_back, plan.rooms, plan.sounds}
     assert {name for name in wanted if not (lists / name).exists()} == set(plan.skipped(lists))
 
 

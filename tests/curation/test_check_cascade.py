@@ -30,9 +30,9 @@ def test_plain_clips_skip_the_last_encoder_and_the_verdicts_stay(cascade, monkey
     doubted = {clip for clip in corpus.clips if light[clip].get(clip.language, 0) < 0.7}
     at_last_stage, load_evidence = set(), analysis.load_evidence
 
-    def recording(ensemble, parts, stages):
-        at_last_stage.update(part.clip for part in parts if stages == [2])
-        return load_evidence(ensemble, parts, stages)
+    def recording(ensemble, parts, stage):
+        at_last_stage.update(part.clip for part in parts if stage == 2)
+        return load_evidence(ensemble, parts, stage)
 
     monkeypatch.setattr(analysis, "load_evidence", recording)
     normal = ulimi.check(corpus, model=cascade, jobs=1)

@@ -9,7 +9,7 @@ import ulimi
 from ulimi.audio.simulation.augment import Augmenter
 from ulimi.corpus.index import index_clip
 from ulimi.dataset.examples import render_all
-from ulimi.dataset.sampling import crop_examples, opening_examples, training_examples
+from ulimi.dataset.sampling import copy_examples, crop_examples, opening_examples, training_examples
 from ulimi.vad.parts import scored_parts
 
 
@@ -33,6 +33,15 @@ def test_crops_use_each_second_once_and_some_are_distorted(indexes):
     crops = [example for index in indexes for example in crop_examples(index, Augmenter())]
     assert sum(each.seconds for each in crops) == pytest.approx(sum(each.seconds for each in indexes))
     assert {each.distorted for each in crops} == {True, False}
+
+
+def test_copies_hold_each_second_three_times_and_the_first_is_what_identify_scores(indexes):
+    examples = list(copy_examples(indexes[0], Augmenter(), split_seconds=3))
+    clean, line, distorted = ([each for each in examples if each.copy == number] for number in range(3))
+    assert clean == opening_examples(indexes[0], None, 3)
+    assert all(each.line for each in line) and all(each.augmenter for each in distorted)
+    for own in (clean, line, distorted):
+        assert sum(each.seconds for each in own) == pytest.approx(indexes[0].seconds)
 
 
 def test_every_window_gets_the_same_kinds_of_example(indexes):

@@ -38,7 +38,7 @@ def test_the_command_and_python_give_the_same_answer_under_a_region(model, model
 
 def test_info_lists_a_countrys_languages_and_those_that_the_model_lacks():
     rows = {line.split()[0]: line for line in run("info", "--region", "ZA").stdout.splitlines() if line}
-    assert rows["ts"].endswith("not in the model") and rows["zu"].endswith("not measured") and "% of " in rows["en"]
+    assert rows["ts"].endswith("not in the model") and rows["nso"].endswith("not measured") and "% of " in rows["en"]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from scipy.special import expit, softmax
 
 import ulimi
 from ulimi.encoders.base import GraphSettings
+from ulimi.encoders.extractors import EmbeddingExtractor
 from ulimi.encoders.store import find_revision, open_encoder
 from ulimi.encoders.w2v_bert import filter_bank
 
@@ -86,3 +87,19 @@ def test_the_filter_bank_follows_kaldi_step_by_step():
 def test_an_encoder_with_no_head_trains_a_model(w2v_bert_folder, tmp_path):
     ulimi.train(TRAIN, settings={"encoder": str(w2v_bert_folder)}).save(tmp_path / "m.ulimi")
     assert ulimi.load(tmp_path / "m.ulimi").evaluate(TEST).accuracy >= 5 / 6
+
+
+def test_masking_hides_the_high_band_and_a_faint_hiss_and_keeps_the_speech(w2v_bert_folder):
+    clean = speech("fr")
+    hiss = np.random.default_rng(0).normal(0, clean.std() / 300, len(clean))
+    whistle = clean.std() * np.sin(2 * np.pi * 6000 * np.arange(len(clean)) / 16000)
+
+    def change_by_channel_over_change_by_speech(masking_db):
+        extractor = EmbeddingExtractor(encoder=str(w2v_bert_folder), masking_db=masking_db).pinned()
+        own, other_channel, other_speech = (
+            extractor.extract(each.astype(np.float32), np.ones(1, bool))
+            for each in (clean, clean + hiss + whistle, speech("sw"))
+        )
+        return np.linalg.norm(other_channel - own) / np.linalg.norm(other_speech - own)
+
+    assert change_by_channel_over_change_by_speech(23) < 0.2 < 0.5 < change_by_channel_over_change_by_speech(0)

@@ -11,18 +11,21 @@ from conftest import ROOT, SHARED, TEST, TRAIN, command, needs_shared, needs_whi
 
 import ulimi
 from ulimi.common.errors import CorpusError
+from ulimi.runtime.executor import open_executor
 from ulimi.training.builtin import load_plan, train_builtin_model
 
 PROMPTS = Path("/usr/share/asterisk/sounds/ru_RU_f_IvrvoiceRU")
 PLAN = """
-sources = ["train.csv", "absent.csv"]
-checks = ["test.csv", "absent.csv"]
-optional = ["absent.csv", "test.csv"]
+optional = ["absent.csv", "test.csv", "kept.csv"]
+held_back = ["kept.csv"]
 rooms = "noise.csv"
 sounds = "noise.csv"
+[lists]
+"train.csv" = {{ source = "train" }}
+"test.csv" = {{ source = "test", copies = true }}
+"absent.csv" = {{ source = "absent" }}
 [recipe]
 crops = true
-whole_window_systems = 1
 head_languages = true
 population_power = 0.3
 efforts = {{ fast = [1], normal = [1, 2] }}
@@ -42,6 +45,7 @@ def toy_model(whisper_folder, w2v_bert_folder, tmp_path_factory):
     for name, corpus in [("train", TRAIN), ("test", TEST)]:
         rows = (f"{c.path},{c.language},{c.speaker},pair{c.speaker[1]}" for c in ulimi.read_corpus(corpus).clips)
         (folder / f"{name}.csv").write_text("\n".join(["path,language,speaker,source", *rows]))
+    (folder / "kept.csv").write_text(f"path,language\n{TEST / 'fr/m3/0.opus'},fr")
     soundfile.write(folder / "noise.wav", np.random.default_rng(0).normal(0, 0.1, 100), 16000)
     (folder / "noise.csv").write_text("path,language\nnoise.wav,zxx")
     (folder / "plan.toml").write_text(PLAN.format(whisper_folder, w2v_bert_folder))
@@ -52,9 +56,20 @@ def toy_model(whisper_folder, w2v_bert_folder, tmp_path_factory):
 def test_a_plan_trains_a_cascade_and_measures_each_language_on_left_out_sources(toy_model):
     languages = toy_model.summary.languages
     assert list(languages) == ["en", "fr", "jv", "sw"]  # jv is known only to the toy Whisper's head
-    assert [each.tested_clips for each in languages.values()] == [32, 32, 0, 32]
+    assert [each.tested_clips for each in languages.values()] == [32, 31, 0, 32]  # one is held back
     assert languages["sw"].accuracy.keys() == {"fast", "normal", "best"}
     assert np.mean([languages[label].accuracy["best"] for label in ("en", "fr", "sw")]) > 0.5
+
+
+def test_a_plan_takes_a_clip_from_each_speaker_in_turn_up_to_its_limit(tmp_path):
+    rows = (f"{clip.path},{clip.language},{clip.speaker}" for clip in ulimi.read_corpus(TRAIN).clips)
+    (tmp_path / "train.csv").write_text("\n".join(["path,language,speaker", *rows]))
+    (tmp_path / "plan.toml").write_text("most_seconds = 45" + PLAN.format("a/b", "a/b"))
+    with open_executor(1) as executor:
+        indexes = load_plan(tmp_path / "plan.toml").training_clips(tmp_path, executor)
+    french = [index for index in indexes if index.clip.language == "fr"]
+    assert 45 <= sum(index.seconds for index in french) < 55
+    assert len({index.clip.speaker for index in french}) == min(len(french), len(list((TRAIN / "fr").iterdir())))
 
 
 def test_a_plan_with_too_little_to_leave_a_source_out_is_refused(whisper_folder, tmp_path):
@@ -79,6 +94,7 @@ def test_the_built_in_model_has_its_languages_and_its_plan():
     model = ulimi.load()
     assert len(model.languages) >= 110
     assert {"zu", "xh", "ny", "lg", "rw", "wo", "ig", "or", "jv", "fil", "he", "la", "tw", "pcm"} <= {*model.languages}
+    assert all(model.summary.languages[each].clips for each in ("st", "tn", "bem", "bho", "hne", "mag", "mai", "mg"))
     assert ulimi.load_recipe(model.recipe, {"revision": ""}) == load_plan().recipe
 
 
@@ -95,9 +111,24 @@ def test_the_built_in_model_on_real_speech():
     assert model.evaluate(clips).accuracy >= 0.84
 
 
+@needs_whisper
+@pytest.mark.skipif(not PROMPTS.is_dir(), reason="needs Debian's asterisk-core-sounds-{es,fr,ru}-wav")
+@pytest.mark.parametrize("voice", ["fr_CA_f_June", "ru_RU_f_IvrvoiceRU"])
+def test_a_string_of_digits_gets_its_own_language_or_none(voice):
+    digits = [soundfile.read(PROMPTS.with_name(voice) / f"digits/{digit}.wav")[0] for digit in "8265019"]
+    assert ulimi.identify(np.concatenate(digits), 8000).language in (voice[:2], None)
+
+
+def test_the_built_in_model_is_far_less_sharp_between_relatives():
+    model = ulimi.load()
+    sharpness, at = model.ensemble.decision(3).sharpness, model.languages.index
+    for one, other in [("hi", "ur"), ("xh", "zu"), ("lo", "th"), ("bho", "mag")]:
+        assert sharpness[at(one), at(other)] < 0.6 * sharpness[at(one), at("fi")]
+
+
 def test_info_says_which_languages_cannot_be_relied_on():
     rows = {line.split()[0]: line for line in run("info").stdout.splitlines() if line}
-    assert rows["mg"].endswith(" 0% of 20 clips")
+    assert rows["mg"].endswith("not measured")  # it has one source
     assert rows["haw"].endswith("do not rely on it")
     assert "% of " in rows["fr"]
 

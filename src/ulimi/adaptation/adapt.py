@@ -21,7 +21,7 @@ from ulimi.corpus.index import ClipIndex
 from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
 from ulimi.decision.candidates import split_at_commas
 from ulimi.decision.regions import speakers_in
-from ulimi.inference.options import DEFAULT_MIN_PROBABILITY, Languages
+from ulimi.inference.options import Languages
 from ulimi.model.model import Model, load
 from ulimi.model.summary import Adaptation, ErrorBound, LanguageData
 from ulimi.runtime.executor import Executor, open_executor
@@ -128,6 +128,6 @@ def _measured(model: Model, held_out: HeldOut, max_error: float | None, executor
     before = None
     if shared := [label for label in model.languages if label in general.languages]:
         answers = file_answers(general, shared, held_out.talkers, executor, held_out.seconds)
-        before = held_out.naming(answers, DEFAULT_MIN_PROBABILITY)
+        before = held_out.naming(answers, general.recognizer().min_probability)
     after = held_out.naming(held_out.files, report.min_probability(live=False))
     return replace(report, measured=len(held_out.talkers), before=before, after=after, recalls=held_out.recalls())

@@ -135,6 +135,7 @@ class PipeDecoder:
             for track, stream in streams.items()
         }
         for packet in container.demux(list(streams.values())) if streams else ():
+            assert packet.stream  # a packet lacks one only before it is muxed
             track, decoder, clock = states[packet.stream.index]
             for frame in decoder.decode(packet):
                 if track not in self._builders:

@@ -53,8 +53,7 @@ MinProbability = Annotated[
         min=0,
         max=1,
         metavar="P",
-        help="Below this no language is named; 0 always guesses.  "
-        f"[default: {recognition.DEFAULT_MIN_PROBABILITY}, or an adapted model's own]",
+        help="Below this no language is named; 0 always guesses.  [default: the model's own]",
     ),
 ]
 Effort = Annotated[

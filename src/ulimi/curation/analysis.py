@@ -89,7 +89,7 @@ def _score(recognizer: Recognizer, embedder: Embedder, most_parts: int | None, i
         parts = [parts[round(number)] for number in np.linspace(0, len(parts) - 1, most_parts)]
     samples: list[Evidence] = []
     for start in range(0, len(parts), _PARTS_AT_ONCE):
-        samples += load_evidence(recognizer.ensemble, parts[start : start + _PARTS_AT_ONCE], [embedder.stage])
+        samples += load_evidence(recognizer.ensemble, parts[start : start + _PARTS_AT_ONCE], embedder.stage)
     posterior = overall(sampled_turns(recognizer, samples))
     return Speech(index.seconds, embedder.vector(pooled(samples)), posterior.probabilities.astype(np.float32))
 

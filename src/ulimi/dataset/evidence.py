@@ -14,15 +14,15 @@ from ulimi.systems.base import window_features
 from ulimi.vad.windows import Window
 
 
-def load_evidence(
-    ensemble: Ensemble, examples: Sequence[TrainingExample], stages: Sequence[int] = ()
-) -> list[Evidence]:
-    """What `Ensemble.extract` gives for each example. With no `stages`, every system is used."""
-
-    def load(numbers: Sequence[int], extractors: Sequence[FeatureExtractor]) -> list[list[Floats]]:
-        return load_features([examples[number] for number in numbers], extractors, ensemble.device)
-
-    return ensemble.cascade([example.seconds for example in examples], stages or [len(ensemble.recipe.systems)], load)
+def load_evidence(ensemble: Ensemble, examples: Sequence[TrainingExample], stage: int | None = None) -> list[Evidence]:
+    """Each example's evidence at a `stage`, which by default has every system."""
+    stage = stage or len(ensemble.systems)
+    extractors = ensemble.extractors(0, stage)
+    by_example = zip(*load_features(examples, extractors, ensemble.device), strict=True)
+    return [
+        ensemble.extend(Evidence((), example.seconds), stage, dict(zip(extractors, rows, strict=True)))
+        for example, rows in zip(examples, by_example, strict=True)
+    ]
 
 
 def _cached_features(extractor: FeatureExtractor, window: Window, device: str) -> Floats:

@@ -31,6 +31,8 @@ class TrainingExample:
     speed: float = 1.0
     beside_crops: bool = False
     """Whether it repeats speech that crops cover, for the systems that are cheap enough to hear it twice."""
+    copy: int = 0
+    """Among crops: the number of its pass over the clip's speech. Those of one pass add up to a trial."""
 
     @property
     def seconds(self) -> float:

@@ -1,6 +1,6 @@
 """Which examples are drawn from each window of speech, for training and for testing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,9 @@ from ulimi.vad.windows import MIN_SPEECH_SECONDS
 _SHORTEST_SECONDS = 0.8
 _CROP_SECONDS = (1.0, 9.0)  # the range of the lengths that `crop_examples` aims at
 _DISTORTED_CROPS = 0.5
+
+Sampler = Callable[[ClipIndex], Iterable[TrainingExample]]
+"""Draws a clip's examples."""
 
 
 def _generator(window: WindowRef) -> np.random.Generator:
@@ -47,18 +50,31 @@ def training_examples(
             yield replace(whole, line=True, excerpt=_random_excerpt(window.seconds, rng))
 
 
+def _random_crops(window: WindowRef, rng: np.random.Generator) -> list[Excerpt]:
+    return equal_parts(window.seconds, round(window.seconds / rng.uniform(*_CROP_SECONDS)))
+
+
 def crop_examples(index: ClipIndex, augmenter: Augmenter, *, whole_too: bool = False) -> Iterator[TrainingExample]:
     """Each second of speech once, in crops of random length, half of them distorted. For a large corpus."""
     for window in index.windows:
         rng, whole = _generator(window), TrainingExample(index.clip, window)
-        excerpts = equal_parts(window.seconds, round(window.seconds / rng.uniform(*_CROP_SECONDS)))
         crops = [
             replace(whole, excerpt=excerpt, augmenter=augmenter if rng.random() < _DISTORTED_CROPS else None)
-            for excerpt in excerpts
+            for excerpt in _random_crops(window, rng)
         ]
         if whole_too and whole not in crops:
             yield replace(whole, beside_crops=True)
         yield from crops
+
+
+def copy_examples(index: ClipIndex, augmenter: Augmenter, split_seconds: float) -> Iterator[TrainingExample]:
+    """Each second of speech three times: as `identify` scores it, the same through a line, and in distorted crops."""
+    for window in index.windows:
+        whole = TrainingExample(index.clip, window)
+        for part in scored_parts(window.seconds, split_seconds):
+            yield from (replace(whole, excerpt=part), replace(whole, excerpt=part, line=True, copy=1))
+        for crop in _random_crops(window, _generator(window)):
+            yield replace(whole, excerpt=crop, augmenter=augmenter, copy=2)
 
 
 def opening_examples(index: ClipIndex, seconds: float | None, split_seconds: float) -> list[TrainingExample]:

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import operator
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ from ulimi.common.arrays import Arrays, Floats
 from ulimi.corpus.clip import Clip
 from ulimi.corpus.index import CACHE_VERSION, WindowRef
 from ulimi.dataset.examples import TrainingExample, load_features
+from ulimi.dataset.weights import Speaker, speaker_of, speaker_weights
 from ulimi.features.extractors import FeatureExtractor
 from ulimi.runtime import cache
 from ulimi.runtime.executor import Executor
@@ -103,12 +103,22 @@ class TrainingData:
         sizes = [len(shard.examples) for shard in self.shards]
         return np.bincount([shard.language for shard in self.shards], sizes, len(self.languages)).astype(float)
 
+    @functools.cached_property
+    def _speaker_weights(self) -> dict[int, dict[Speaker, tuple[int, float]]]:
+        by_language = itertools.groupby(self.shards, lambda shard: shard.language)
+        return {n: speaker_weights(each for shard in own for each in shard.examples) for n, own in by_language}
+
+    def weights(self, shard: Shard) -> Floats:
+        """The weight of each of a shard's examples in its language's mean, which evens out sources and speakers."""
+        return np.array([self._speaker_weights[shard.language][speaker_of(each)][1] for each in shard.examples])
+
     def effective_speakers(self) -> Floats:
-        """How many speakers each language has, in effect: one who gives most of its speech counts for nearly all."""
-        sizes: list[Counter[tuple[str, str]]] = [Counter() for _ in self.languages]
-        for shard in self.shards:
-            sizes[shard.language].update(example.clip.group for example in shard.examples)
-        return np.array([each.total() ** 2 / max(sum(size**2 for size in each.values()), 1) for each in sizes])
+        """How many speakers each language has, in effect: one who has most of its weight counts for nearly all."""
+        found = np.zeros(len(self.languages))
+        for language, speakers in self._speaker_weights.items():
+            totals = np.prod(list(speakers.values()), axis=1)
+            found[language] = totals.sum() ** 2 / (totals @ totals)
+        return found
 
     def thinned(self, seconds: float) -> "TrainingData":
         """At most about `seconds` of each language: a window from each speaker in turn."""

@@ -7,6 +7,9 @@ from ulimi.common.arrays import Floats, Ints, log_softmax
 _HALF_SECONDS = 4.0  # of speech, at which the weights for short and for long trials count equally
 # Penalties on the weights, and on the gap between each short and long one; in nats, against all the trials.
 _RIDGE, _STIFFNESS = 0.1, 1.0
+_LOG_FACTORS = 0.5, 1.3  # the least and the most; more would undo the doubt between relatives
+_ODDS_FACTORS = 1.0, 2.5
+_LEAST_LIKELIHOOD = 1e-3  # of a trial, whose label may be wrong
 
 
 def duration_weight(seconds: Floats) -> Floats:
@@ -61,3 +64,21 @@ def fit_weights(scores: Floats, seconds: Floats, truth: Ints, shares: Floats, in
     start = np.full(2 * len(spreads), 1 / len(spreads)) * np.repeat(spreads > 1e-8, 2)
     found = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=[(1e-6, None)] * len(start))
     return np.where(spreads[:, None] > 1e-8, found.x.reshape(-1, 2) / spreads[:, None], 0)
+
+
+def fit_confidence(logs: Floats, known_log_odds: Floats, truth: Ints, counts: Floats) -> tuple[float, float]:
+    """Factors on `logs` and on the log odds, under which the probability stated for the best language is the truest.
+
+    That probability is the product of two that were fitted apart, and both fall for the same doubtful trials.
+    """
+    from scipy.optimize import minimize
+
+    gaps, right = (logs - logs.max(axis=1, keepdims=True)).astype(np.float32), logs.argmax(axis=1) == truth
+
+    def cost(factors: Floats) -> float:
+        log_known = -np.logaddexp(0, -factors[1] * known_log_odds)
+        stated = np.exp(log_known) / np.exp(np.float32(factors[0]) * gaps).sum(axis=1)
+        return float(-counts @ np.log(np.where(right, stated, 1 - stated) + _LEAST_LIKELIHOOD))
+
+    found = minimize(cost, np.ones(2), method="Nelder-Mead", bounds=[_LOG_FACTORS, _ODDS_FACTORS], tol=1e-2)
+    return float(found.x[0]), float(found.x[1])

@@ -117,6 +117,13 @@ class Candidates:
         """What is believed of speech that says nothing about its language."""
         return Posterior(log_softmax(self.log_priors), SURELY_KNOWN if self.closed else 0.0)
 
+    def reweighted(self, logs: Floats, known_log_odds: Floats) -> tuple[Floats, Floats]:
+        """Trials' log probabilities of all the model's languages, and their log odds, under the candidates' priors."""
+        gains = np.full(logs.shape[1], -np.inf if self.closed else 0.0)
+        gains[self.indices] = log_softmax(self.log_priors) + np.log(logs.shape[1])
+        is_candidate = np.isin(np.arange(logs.shape[1]), self.indices)
+        return log_softmax(logs + gains), known_log_odds + log_sum_exp(logs + self.narrowing * is_candidate)
+
     def posterior(self, logs: Floats, known_log_odds: float) -> Posterior:
         """Narrow the log probabilities of all the model's languages, and the log odds that the speech is in one.
 

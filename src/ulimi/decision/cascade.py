@@ -9,6 +9,7 @@ from ulimi.decision.layer import DecisionLayer
 
 SURE_PROBABILITIES = (0.7, 0.8, 0.9, 0.97)
 NEVER_SURE = 2.0
+_RELATED, _SURE_AMONG_RELATIVES = 0.3, 0.99  # a nearness, and a probability
 _FEWEST_RIGHT, _MOST_WRONG = 3, 0.1  # among a stage's confident answers for one language: a count, and a share
 
 
@@ -27,6 +28,12 @@ def fit_sure_thresholds(logs: Floats, truth: Ints) -> Floats:
         enough = (right >= _FEWEST_RIGHT) | (probability == SURE_PROBABILITIES[-1])
         thresholds[enough & (named - right <= _MOST_WRONG * named)] = probability
     return thresholds
+
+
+def wary_of_relatives(thresholds: Floats, nearness: Floats) -> Floats:
+    """`thresholds`, raised for each language that has a relative, since most sure errors are between those."""
+    has_relative = (nearness >= _RELATED).sum(axis=1) > 1  # each language is near itself
+    return np.maximum(thresholds, _SURE_AMONG_RELATIVES * has_relative)
 
 
 def cascade_answers(stages: Sequence[tuple[DecisionLayer, Floats, Floats]]) -> Ints:

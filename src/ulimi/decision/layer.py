@@ -9,6 +9,7 @@ from ulimi.common.arrays import Arrays, Floats, Mask, log_softmax
 from ulimi.decision.backend import apply_backend
 from ulimi.decision.calibration import fuse
 from ulimi.decision.rejection import SURELY_KNOWN, rejection_inputs
+from ulimi.decision.relatives import temper
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +23,12 @@ class DecisionLayer:
     rejection_weights: Floats | None = None
     """The weights on `rejection_inputs` that give the log odds of a known language."""
     log_priors: Floats | None = None
+    sharpness: Floats | None = None
+    """(languages, languages): how much of the lead of one language over another is believed."""
     sure_from: Floats | None = None
     """The probability from which each language ends a cascade. Like `log_priors`, it lacks any added languages."""
+    least_confidence: float = 0.0
+    """What that probability must also reach once it allows for unknown, so that no cascade ends short of a name."""
     calibrated_languages: int | None = None
     """How many languages it was fitted on, where more have been added since."""
 
@@ -34,7 +39,9 @@ class DecisionLayer:
             weights=arrays.get("weights"),
             rejection_weights=arrays.get("unknown"),
             log_priors=arrays.get("offsets"),
+            sharpness=arrays.get("sharpness"),
             sure_from=arrays.get("sure_from"),
+            least_confidence=float(arrays.get("least_confidence", [0])[0]),
             calibrated_languages=int(arrays["calibrated"][0]) if "calibrated" in arrays else None,
         )
 
@@ -44,7 +51,9 @@ class DecisionLayer:
             "weights": self.weights,
             "unknown": self.rejection_weights,
             "offsets": self.log_priors,
+            "sharpness": self.sharpness,
             "sure_from": self.sure_from,
+            "least_confidence": np.array([self.least_confidence]) if self.least_confidence else None,
             "calibrated": None if self.calibrated_languages is None else np.array([self.calibrated_languages]),
         }
         return {name: array for name, array in arrays.items() if array is not None}
@@ -63,11 +72,12 @@ class DecisionLayer:
             known = inputs @ self.rejection_weights
         if self.log_priors is not None:
             logs = log_softmax(logs + np.pad(self.log_priors, (0, logs.shape[1] - len(self.log_priors))))
-        return logs, known
+        return logs if self.sharpness is None else temper(logs, self.sharpness), known
 
     def is_sure(self, logs: Floats, known_log_odds: Floats) -> Mask:
         """(trials,): whether a cascade may stop at each of the answers that `apply` gave."""
         needed = np.full(logs.shape[1], np.inf)
         if self.sure_from is not None:
             needed[: len(self.sure_from)] = self.sure_from
-        return (np.exp(logs.max(axis=1)) >= needed[logs.argmax(axis=1)]) & (known_log_odds >= 0)
+        best, known = np.exp(logs.max(axis=1)), np.exp(-np.logaddexp(0, -known_log_odds))
+        return (best >= needed[logs.argmax(axis=1)]) & (known_log_odds >= 0) & (best * known >= self.least_confidence)

@@ -8,12 +8,15 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from ulimi.audio.resample import WIDE_RATE
+from ulimi.audio.resample import PHONE_RATE, WIDE_RATE, resample
+from ulimi.audio.simulation.augment import add_noise
 from ulimi.common.arrays import Floats, Mask
 from ulimi.encoders import store
 from ulimi.encoders.base import Embedding, Encoder, GraphSettings, Variant
 from ulimi.features import dynamics
 from ulimi.features.extractors import FeatureExtractor, at_standard_level, spoken_rows
+
+_NOISE_SECONDS = 10  # of the masking noise, which then repeats
 
 
 class EncoderExtractor(FeatureExtractor):
@@ -61,9 +64,34 @@ def fetch_encoders(extractors: Iterable[FeatureExtractor]) -> None:
 class EmbeddingExtractor(EncoderExtractor):
     """One row for a window: a packed `Embedding`."""
 
+    masking_db: float = Field(0.0, ge=0, le=60)
+    """Above 0, the encoder hears only the telephone band, with white noise this far below the speech. The high band and
+    the quiet parts tell more of the microphone and the codec than of the language."""
+
     def extract(self, samples: Floats, speech: Mask, device: str = "cpu") -> Floats:
-        vector, head_logs = self.open(device).embed(at_standard_level(samples, WIDE_RATE))
+        heard = _masked(samples, self.masking_db) if self.masking_db else at_standard_level(samples, WIDE_RATE)
+        vector, head_logs = self.open(device).embed(heard)
         return Embedding(vector, head_logs, np.array(speech.sum(), np.float32)).pack()[None]
+
+
+def _masked(samples: Floats, signal_to_noise_db: float) -> Floats:
+    narrow = at_standard_level(samples, PHONE_RATE)
+    return resample(add_noise(narrow, _white_noise(), signal_to_noise_db).astype(np.float32), PHONE_RATE, WIDE_RATE)
+
+
+@functools.cache
+def _white_noise() -> Floats:
+    # RandomState, since NumPy promises that its numbers never change, and saved models depend on them.
+    return np.random.RandomState(0).standard_normal(_NOISE_SECONDS * PHONE_RATE).astype(np.float32)
+
+
+def adds_up_over_parts(extractor: FeatureExtractor, device: str) -> bool:
+    """Whether the rows of a window's parts, each encoded alone, are together nearly as good as those of the whole.
+
+    That is so for an encoder with no language head, whose embedding is a mean of frames. Whisper's head grows surer as
+    it hears more at once.
+    """
+    return isinstance(extractor, EmbeddingExtractor) and not extractor.open(device).languages
 
 
 class FrameExtractor(EncoderExtractor):
@@ -79,5 +107,5 @@ class FrameExtractor(EncoderExtractor):
 
 @functools.cache
 def _projection(width: int, dimensions: int) -> Floats:
-    # RandomState, since NumPy promises that its numbers never change, and saved models depend on them.
+    # RandomState, for the same reason as the noise.
     return np.random.RandomState(0).choice([-1, 1], (width, dimensions)).astype(np.float32) * np.float32(width**-0.5)

@@ -7,10 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from ulimi.common.arrays import Arrays, Floats, Ints, Mask, log_softmax, nest, unnest
+from ulimi.common.arrays import Arrays, Floats, Ints, log_softmax, nest, unnest
+from ulimi.decision.candidates import Candidates
 from ulimi.decision.cascade import cascade_answers
 from ulimi.decision.layer import DecisionLayer
-from ulimi.encoders.extractors import EncoderExtractor
+from ulimi.encoders.extractors import EncoderExtractor, adds_up_over_parts
 from ulimi.features.extractors import FeatureExtractor
 from ulimi.inference.site import Site
 from ulimi.recipes import Recipe
@@ -20,8 +21,7 @@ from ulimi.systems.encoder.trained import TrainedEncoder
 from ulimi.vad.windows import Window
 
 WindowFeatures = Callable[[FeatureExtractor, Window, str], Floats]
-_FeatureSource = Callable[[Sequence[int], Sequence[FeatureExtractor]], list[list[Floats]]]
-"""From the numbers of some windows and some extractors, to each extractor's rows for each of those windows."""
+_LEAST_REST_SECONDS = 1.5  # of speech after a window's opening; less is not worth leaving for later
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,10 @@ class Evidence:
     def up_to(self, stage: int) -> "Evidence":
         """The evidence of an earlier stage."""
         return Evidence(self.statistics[:stage], self.seconds)
+
+    def scaled(self, factor: float) -> "Evidence":
+        """The evidence of `factor` times as much of the same speech."""
+        return Evidence(tuple(each * factor for each in self.statistics), self.seconds * factor)
 
     def __add__(self, other: "Evidence") -> "Evidence":
         return Evidence(tuple(map(operator.add, self.statistics, other.statistics)), self.seconds + other.seconds)
@@ -114,39 +118,62 @@ class Ensemble:
         extractors = (system.extractor for system in self.recipe.systems[:stage])
         return [extractor for extractor in extractors if isinstance(extractor, EncoderExtractor)]
 
-    def extract(self, window: Window, stages: Sequence[int], features: WindowFeatures | None = None) -> Evidence:
-        """The evidence of the first of `stages` that is sure, or else of the last."""
+    def extract(
+        self,
+        window: Window,
+        stages: Sequence[int],
+        features: WindowFeatures | None = None,
+        candidates: Candidates | None = None,
+        *,
+        opening_first: bool = False,
+    ) -> Evidence:
+        """The evidence of the first of `stages` that is sure, given the `candidates`, or else of the last.
 
-        def rows(extractor: FeatureExtractor) -> list[Floats]:
-            return [(features or self.features)(extractor, window, self.device)]
+        With `opening_first`, a later stage that can hear a window in parts hears the rest only if it is then unsure.
+        """
 
-        def compute(_: Sequence[int], extractors: Sequence[FeatureExtractor]) -> list[list[Floats]]:
-            # Only encoders gain from threads, since ONNX Runtime releases Python's lock for a whole window.
-            if self.device == "cpu" and all(isinstance(each, EncoderExtractor) for each in extractors):
-                return map_on_idle_cores(rows, extractors)
-            return [rows(extractor) for extractor in extractors]
+        def rows(extractor: FeatureExtractor, part: Window) -> Floats:
+            return (features or self.features)(extractor, part, self.device)
 
-        return self.cascade([window.seconds], stages, compute)[0]
-
-    def cascade(self, seconds: Sequence[float], stages: Sequence[int], features: _FeatureSource) -> list[Evidence]:
-        """`extract` for several windows, which have these `seconds` of speech and get their rows from `features`."""
-        evidence, unsure, done = [Evidence((), each) for each in seconds], list(range(len(seconds))), 0
+        evidence = Evidence((), window.seconds)
         for stage in stages:
-            if done:
-                unsure = [number for number in unsure if not self._is_sure([evidence[number]])[0]]
-            if not unsure:
+            if evidence.stage and self._is_sure(evidence, candidates):
                 break
-            systems = [(system, system.settings.extractor) for system in self.systems[done:stage]]
-            extractors = list(dict.fromkeys(extractor for _, extractor in systems))  # systems may share one
-            rows = dict(zip(extractors, features(unsure, extractors), strict=True))
-            for row, number in enumerate(unsure):
-                more = (system.evidence(rows[extractor][row]) for system, extractor in systems)
-                evidence[number] = Evidence((*evidence[number].statistics, *more), seconds[number])
-            done = stage
+            extractors = self.extractors(evidence.stage, stage)
+            if opening_first and evidence.stage and self._hears_in_parts(stage, extractors, window):
+                opening = window.excerpt(self.recipe.opening_seconds)
+                found = {each: rows(each, opening) for each in extractors}
+                # It is judged as a trial of the opening's length, so that it is not believed too readily.
+                if not self._is_sure(replace(self.extend(evidence, stage, found), seconds=opening.seconds), candidates):
+                    rest = window.part(len(opening.steps), len(window.steps))
+                    found = {each: np.concatenate([own, rows(each, rest)]) for each, own in found.items()}
+            elif self.device == "cpu" and all(isinstance(each, EncoderExtractor) for each in extractors):
+                # Only encoders gain from threads, since ONNX Runtime releases Python's lock for a whole window.
+                found = dict(zip(extractors, map_on_idle_cores(lambda e: rows(e, window), extractors), strict=True))
+            else:
+                found = {each: rows(each, window) for each in extractors}
+            evidence = self.extend(evidence, stage, found)
         return evidence
 
-    def _is_sure(self, evidence: Sequence[Evidence]) -> Mask:
-        return self._last_layer(evidence[0].stage).is_sure(*self.score_trials(evidence))
+    def extractors(self, done: int, stage: int) -> list[FeatureExtractor]:
+        """Those of a stage's systems after the first `done`. Systems may share one."""
+        return list(dict.fromkeys(system.extractor for system in self.recipe.systems[done:stage]))
+
+    def extend(self, evidence: Evidence, stage: int, rows: Mapping[FeatureExtractor, Floats]) -> Evidence:
+        """An earlier stage's `evidence`, with that of the further systems from their extractors' `rows`."""
+        more = (system.evidence(rows[system.settings.extractor]) for system in self.systems[evidence.stage : stage])
+        return Evidence((*evidence.statistics, *more), evidence.seconds)
+
+    def _hears_in_parts(self, stage: int, extractors: Sequence[FeatureExtractor], window: Window) -> bool:
+        is_long = 0 < self.recipe.opening_seconds <= window.seconds - _LEAST_REST_SECONDS
+        can_stop = self._last_layer(stage).sure_from is not None
+        return is_long and can_stop and all(adds_up_over_parts(each, self.device) for each in extractors)
+
+    def _is_sure(self, evidence: Evidence, candidates: Candidates | None) -> bool:
+        logs, known_log_odds = self.score_trials([evidence])
+        if candidates:
+            logs, known_log_odds = candidates.reweighted(logs, known_log_odds)
+        return bool(self._last_layer(evidence.stage).is_sure(logs, known_log_odds)[0])
 
     def _last_layer(self, stage: int) -> DecisionLayer:
         return self.site.decisions[stage] if self.site else self.decision(stage)

@@ -42,7 +42,7 @@ class RecognitionOptions:
     """The speech is sure to be in a candidate, so it is never unknown."""
     min_probability: float | None = None
     """The best language is named only from this probability up. 0 always guesses. None is the model's own, which is
-    0.6 unless `adapt` chose another."""
+    0.75 for the built-in one, and otherwise 0.6 unless a recipe or `adapt` chose another."""
     effort: Effort | None = None
     """For a model that has several encoders to choose from, as the built-in one does. None is the model's own."""
     codes: Codes | None = None

@@ -13,14 +13,16 @@ from ulimi.inference.results import Result
 from ulimi.vad.rate import wrong_rate
 from ulimi.vad.windows import Window
 
-_SHORTLIST_SIZES, _SHORTLIST_PROBABILITY = (2, 3), 0.9
+_SHORTLIST_SIZES = 2, 3
+_SHORTLIST_SHARE, _SHORTLIST_PROBABILITY = 0.9, 0.75  # of all the candidates' probability; and allowing for unknown
 
 
 def _shortlist(probabilities: dict[str, float], min_probability: float) -> list[str]:
     """The fewest of the likeliest languages that are together as sure as a name must be, and sure in any case."""
+    needed = max(_SHORTLIST_SHARE * sum(probabilities.values()), _SHORTLIST_PROBABILITY, min_probability)
     for size in _SHORTLIST_SIZES:
         best = dict(itertools.islice(probabilities.items(), size))
-        if len(best) == size and sum(best.values()) >= max(_SHORTLIST_PROBABILITY, min_probability):
+        if len(best) == size and sum(best.values()) >= needed:
             return list(best)
     return []
 
@@ -51,7 +53,7 @@ class Recognizer:
 
     def extract(self, window: Window) -> Evidence:
         """The systems' statistics of a window of speech, from as many stages of the cascade as it needs."""
-        return self.ensemble.extract(window, self.stages)
+        return self.ensemble.extract(window, self.stages, candidates=self.candidates, opening_first=True)
 
     def score(self, evidence: Sequence[Evidence]) -> Posterior:
         """Calibrated probabilities of the candidates."""

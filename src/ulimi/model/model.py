@@ -105,8 +105,9 @@ class Model:
         return modelfile.checksum(about, self.ensemble.to_arrays())[:_FINGERPRINT_DIGITS]
 
     def _min_probability(self, live: bool) -> float:
-        adaptation = self.summary.adaptation
-        return adaptation.min_probability(live=live) if adaptation else DEFAULT_MIN_PROBABILITY
+        if adaptation := self.summary.adaptation:
+            return adaptation.min_probability(live=live)
+        return DEFAULT_MIN_PROBABILITY if self.recipe.min_probability is None else self.recipe.min_probability
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model's one file, which replaces an older model at `path` and nothing else."""

@@ -114,12 +114,10 @@ def with_clips(languages: dict[str, LanguageData], indexes: Sequence[ClipIndex])
 def with_accuracy(
     languages: dict[str, LanguageData], truths: Sequence[str], right: Mapping[str, Mask]
 ) -> dict[str, LanguageData]:
-    """With more tested clips: `truths` has their languages, and `right` which were named rightly at each effort."""
+    """With the tested clips: `truths` has their languages, and `right` which were named rightly at each effort."""
     updated = dict(languages)
-    for label in languages.keys() & set(truths):
-        old, own = languages[label], np.array(truths) == label
-        clips = old.tested_clips + int(own.sum())
-        totals = {name: old.accuracy.get(name, 0) * old.tested_clips + each[own].sum() for name, each in right.items()}
-        accuracy = {effort: round(float(total / clips), 3) for effort, total in totals.items()}
-        updated[label] = replace(old, tested_clips=clips, accuracy=accuracy)
+    for label in set(truths):
+        own = np.array(truths) == label
+        accuracy = {effort: round(float(each[own].mean()), 3) for effort, each in right.items()}
+        updated[label] = replace(languages[label], tested_clips=int(own.sum()), accuracy=accuracy)
     return updated

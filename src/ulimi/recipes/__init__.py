@@ -98,9 +98,14 @@ class Recipe(Settings):
     """The most speech of each language that cross-validation uses."""
     unknown_rate: float = Field(0.05, ge=0, le=0.5)
     """The most known speech that may be called unknown. At 0, none is."""
+    min_probability: float | None = Field(None, ge=0, le=1)
+    """The probability from which the model names a language, unless a caller gives another. None is 0.6."""
 
     split_seconds: float = Field(0.0, ge=0)
     """A window with more speech than this is scored in halves, which shows a second language sooner. 0 is never."""
+    opening_seconds: float = Field(0.0, ge=0)
+    """A later stage that adds only encoders with no head hears this much of a window first, and the rest if it is then
+    unsure. 0 is never."""
     efforts: dict[Effort, tuple[PositiveInt, ...]] = Field(default_factory=dict)
     """For each effort, the stages of its cascade, each as how many of the first systems it uses. A later stage runs
     only where the one before is unsure. An effort that is not listed uses every system."""

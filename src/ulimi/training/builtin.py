@@ -1,32 +1,44 @@
 """Training the built-in model, which is the recipe and the list of sources in builtin.toml."""
 
 import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 from ulimi.audio.simulation.augment import Augmenter
-from ulimi.common.effort import Effort
 from ulimi.common.errors import CorpusError
 from ulimi.common.settings import Settings, read_toml, validate
-from ulimi.corpus.clip import Clip, Corpus
+from ulimi.corpus.clip import Clip
 from ulimi.corpus.hashes import PUBLIC, Seen
-from ulimi.corpus.index import ClipIndex, index_clips, require_readable
+from ulimi.corpus.index import ClipIndex, index_clips
 from ulimi.corpus.reading import read_corpus, read_every_row
+from ulimi.dataset.examples import TrainingExample
+from ulimi.dataset.sampling import Sampler, copy_examples, crop_examples
 from ulimi.model.model import Model
-from ulimi.model.summary import LanguageData, with_accuracy, with_clips
+from ulimi.model.summary import LanguageData, with_clips
 from ulimi.recipes import Recipe
 from ulimi.runtime.executor import Executor, open_executor
+from ulimi.training.data import with_speech
 from ulimi.training.splitters import LEAST_SECONDS, BySource
 from ulimi.training.trainer import fit
 
 
+class ListUse(Settings):
+    source: str
+    """The source of the clips for which the list names none."""
+    copies: bool = False
+    """Whether its speech is heard three times over, clean and distorted, and not once in crops."""
+
+
 class Plan(Settings):
     recipe: Recipe
-    sources: tuple[str, ...]
-    """Lists to train on. Each is one source, unless it has a column that names several."""
-    checks: tuple[str, ...] = ()
-    """Lists that only add to each language's measured accuracy. Nothing is fitted on them."""
+    lists: dict[str, ListUse]
+    """The lists to train on, by file name."""
+    held_back: tuple[str, ...] = ()
+    """Lists whose clips are never trained on, though another list may hold them too."""
+    most_seconds: float = float("inf")
+    """Of one language's speech from one source."""
     rooms: str
     sounds: str
     optional: tuple[str, ...] = ()
@@ -38,29 +50,54 @@ class Plan(Settings):
     def skipped(self, folder: Path) -> list[str]:
         return [name for name in self.optional if not (folder / name).exists()]
 
-    def read(self, folder: Path, *names: str) -> list[Clip]:
-        """The clips of these lists, each with its source."""
-        lists = (folder / name for name in names if name not in self.skipped(folder))
-        return [replace(clip, source=clip.source or path.stem) for path in lists for clip in read_corpus(path).clips]
+    def _read(self, folder: Path, name: str) -> Sequence[Clip]:
+        return [] if name in self.skipped(folder) else read_corpus(folder / name).clips
 
-    def augmenter(self, folder: Path) -> Augmenter:
+    def training_clips(self, folder: Path, executor: Executor) -> list[ClipIndex]:
+        """The clips to train on, each with its source. A language with too little speech is left out."""
+        held_back = {clip.path for name in self.held_back for clip in self._read(folder, name)}
+        clips = [
+            replace(clip, source=clip.source or use.source)
+            for name, use in self.lists.items()
+            for clip in self._read(folder, name)
+            if clip.path not in held_back
+        ]
+        indexes = list(_capped(with_speech(index_clips(clips, self.recipe.speech, executor)), self.most_seconds))
+        amounts = with_clips({index.clip.language: LanguageData("") for index in indexes}, indexes)
+        if sum(each.seconds >= LEAST_SECONDS for each in amounts.values()) < 2:
+            raise CorpusError(f"under two languages in {folder} have {LEAST_SECONDS:g} s of speech. Add recordings")
+        return [index for index in indexes if amounts[index.clip.language].seconds >= LEAST_SECONDS]
+
+    def sampler(self, folder: Path) -> Sampler:
         def files(name: str) -> tuple[Path, ...]:
             clips = (
                 [] if name in self.skipped(folder) else read_every_row(folder / name, labels_from_folders=False).clips
             )
             return tuple(clip.path for clip in clips if not (clip.speaker or "").startswith(self.reserved_ids))
 
-        return Augmenter(files(self.rooms), files(self.sounds))
+        augmenter = Augmenter(files(self.rooms), files(self.sounds))
+        copied = {clip.path for name, use in self.lists.items() if use.copies for clip in self._read(folder, name)}
 
-    def training_clips(self, folder: Path, executor: Executor) -> list[ClipIndex]:
-        """The sources' clips in the languages that have enough speech."""
-        # The sources are read speech, in which energy finds the pauses. A new detector then needs no new model.
-        indexes = index_clips(self.read(folder, *self.sources), "energy", executor)
-        require_readable(indexes)
-        amounts = with_clips({index.clip.language: LanguageData("") for index in indexes}, indexes)
-        if sum(each.seconds >= LEAST_SECONDS for each in amounts.values()) < 2:
-            raise CorpusError(f"under two languages in {folder} have {LEAST_SECONDS:g} s of speech. Add recordings")
-        return [index for index in indexes if amounts[index.clip.language].seconds >= LEAST_SECONDS]
+        def examples(index: ClipIndex) -> Iterator[TrainingExample]:
+            if index.clip.path in copied:
+                return copy_examples(index, augmenter, self.recipe.split_seconds)
+            return crop_examples(index, augmenter)
+
+        return examples
+
+
+def _capped(indexes: Sequence[ClipIndex], most_seconds: float) -> Iterator[ClipIndex]:
+    """About `most_seconds` of each language in each source at the most: a clip from each speaker in turn."""
+    turns, seconds = Counter[object](), defaultdict[object, float](float)
+
+    def turn(index: ClipIndex) -> int:
+        turns[index.clip.source, index.clip.group] += 1
+        return turns[index.clip.source, index.clip.group]
+
+    for index in sorted(sorted(indexes, key=lambda index: index.key), key=turn):
+        if seconds[index.clip.source, index.clip.language] < most_seconds:
+            seconds[index.clip.source, index.clip.language] += index.seconds
+            yield index
 
 
 def load_plan(plan: str | os.PathLike[str] = "builtin") -> Plan:
@@ -74,15 +111,8 @@ def train_builtin_model(
     chosen, lists = load_plan(plan), Path(folder)
     with open_executor(jobs) as executor:
         indexes = chosen.training_clips(lists, executor)
-        trained = fit(chosen.recipe.pinned(), indexes, executor, BySource(), augmenter=chosen.augmenter(lists))
-        if not trained.held_out:
-            raise CorpusError(f"no source in {folder} can be left out and tested. Give each language several sources")
-        as_evaluated = index_clips(chosen.read(lists, *chosen.sources), chosen.recipe.speech, executor)
-    summary, seen = trained.model.summary, Seen("built-in").with_clips(as_evaluated, PUBLIC)
-    model = Model(trained.model.ensemble, replace(summary, sources=chosen.credit), seen)
-    if checks := chosen.read(lists, *chosen.checks):
-        evaluations = {effort: model.evaluate(Corpus(checks), effort=effort, jobs=jobs) for effort in get_args(Effort)}
-        truths = [str(trial.truth) for trial in evaluations["best"].counted]
-        right = {effort: each.right(each.counted) for effort, each in evaluations.items()}
-        model.summary = replace(model.summary, languages=with_accuracy(summary.languages, truths, right))
-    return model
+        trained = fit(chosen.recipe.pinned(), indexes, executor, BySource(), sampler=chosen.sampler(lists))
+    if not trained.held_out:
+        raise CorpusError(f"no source in {folder} can be left out and tested. Give each language several sources")
+    summary = replace(trained.model.summary, sources=chosen.credit)
+    return Model(trained.model.ensemble, summary, Seen("built-in").with_clips(indexes, PUBLIC))

@@ -79,13 +79,13 @@ def _with_speaker_pools(shard: Shard, singles: Sequence[_Trial]) -> list[_Trial]
     return [replace(trial, whole=each.original) for each, trial in zip(shard.examples, singles, strict=True)] + pools
 
 
-def _with_clip_pools(crops: Sequence[_Trial]) -> list[_Trial]:
-    """The sum of each clip's crops, which is a whole trial, then the crops of clips that have several."""
-    by_clip: dict[Clip, list[_Trial]] = {}
-    for crop in crops:
-        by_clip.setdefault(crop.clip, []).append(crop)
-    sums = [_pool(own, whole=True) for own in by_clip.values()]
-    return sums + [crop for own in by_clip.values() if len(own) > 1 for crop in own]
+def _with_clip_pools(shard: Shard, crops: Sequence[_Trial]) -> list[_Trial]:
+    """The sum of each pass over a clip, then the crops of passes that have several. The first is the whole trial."""
+    passes: dict[tuple[Clip, int], list[_Trial]] = {}
+    for example, crop in zip(shard.examples, crops, strict=True):
+        passes.setdefault((example.clip, example.copy), []).append(crop)
+    sums = [_pool(own, whole=copy == 0) for (_, copy), own in passes.items()]
+    return sums + [crop for own in passes.values() if len(own) > 1 for crop in own]
 
 
 def _in_all_languages(values: Floats, present: Mask) -> Floats:
@@ -99,7 +99,7 @@ def _score_shard(ensemble: Ensemble, present: Mask, fold: int, shard: Shard) -> 
     """A shard's trials at each stage, and the clip of each whole one. The ensemble has the `present` languages."""
     examples = zip(shard.examples, load_evidence(ensemble, shard.examples), strict=True)
     singles = [_Trial(example.clip, evidence, example.distorted) for example, evidence in examples]
-    trials = _with_clip_pools(singles) if ensemble.recipe.crops else _with_speaker_pools(shard, singles)
+    trials = (_with_clip_pools if ensemble.recipe.crops else _with_speaker_pools)(shard, singles)
     by_system = ensemble.system_scores([trial.evidence for trial in trials])
 
     def of_stage(stage: int) -> Trials:

@@ -11,7 +11,7 @@ from ulimi.common.errors import CorpusError
 from ulimi.common.wording import listed
 from ulimi.corpus.index import ClipIndex, require_readable
 from ulimi.dataset.examples import TrainingExample, load_features
-from ulimi.dataset.sampling import crop_examples, training_examples
+from ulimi.dataset.sampling import Sampler, crop_examples, training_examples
 from ulimi.dataset.shards import Shard, TrainingData
 from ulimi.features.extractors import FeatureExtractor
 from ulimi.recipes import Recipe
@@ -41,20 +41,21 @@ def training_data(
     executor: Executor,
     seed: int = 0,
     device: str = "cpu",
-    augmenter: Augmenter | None = None,
+    sampler: Sampler | None = None,
 ) -> TrainingData:
     """Every example, in an order that only the audio and its labels decide, so that every layout trains one model.
 
-    `augmenter` distorts the recipe's crops, where it should have rooms and sounds other than the synthetic ones.
+    A `sampler` draws them in place of the recipe.
     """
 
     def examples(index: ClipIndex) -> Iterator[TrainingExample]:
         if recipe.crops:
-            return crop_examples(index, augmenter or Augmenter(), whole_too=recipe.whole_window_systems > 0)
+            return crop_examples(index, Augmenter(), whole_too=recipe.whole_window_systems > 0)
         return training_examples(index, telephone=recipe.telephone, augment=recipe.augment, speeds=recipe.speeds)
 
     ordered = sorted(indexes, key=lambda index: (languages.index(index.clip.language), index.key))
-    return TrainingData.of([each for index in ordered for each in examples(index)], languages, executor, seed, device)
+    drawn = [each for index in ordered for each in (sampler or examples)(index)]
+    return TrainingData.of(drawn, languages, executor, seed, device)
 
 
 def learnt_part(recipe: Recipe, data: TrainingData, system: int = 0) -> TrainingData:

@@ -7,11 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import get_args
 
-import langcodes
 import numpy as np
 
-from ulimi.audio.simulation.augment import Augmenter
-from ulimi.common.arrays import Floats, log_softmax
+from ulimi.common.arrays import Floats, Ints
 from ulimi.common.effort import Effort
 from ulimi.common.errors import CorpusError, UsageError
 from ulimi.common.languages import base_code, name_of
@@ -20,10 +18,9 @@ from ulimi.corpus.clip import Clip, Corpus
 from ulimi.corpus.hashes import Seen
 from ulimi.corpus.index import ClipIndex, index_clips
 from ulimi.corpus.reading import CorpusSource, LabelMap, read_corpus
+from ulimi.dataset.sampling import Sampler
 from ulimi.dataset.shards import TrainingData
-from ulimi.decision.cascade import cascade_answers, fit_sure_thresholds
-from ulimi.decision.fitting import Trials, fit_balanced_decision, fit_decision
-from ulimi.decision.layer import DecisionLayer
+from ulimi.decision.cascade import cascade_answers
 from ulimi.inference.ensemble import Ensemble
 from ulimi.model.model import Model
 from ulimi.model.summary import LanguageData, Summary, with_accuracy, with_clips
@@ -33,12 +30,11 @@ from ulimi.runtime.executor import Executor, open_executor
 from ulimi.systems.encoder.system import EncoderSystem
 from ulimi.training.cross_validation import Validation, cross_validate
 from ulimi.training.data import extract_features, learnt_part, training_data, with_speech
-from ulimi.training.splitters import BySource, Splitter, default_splitter
+from ulimi.training.decisions import DecisionFitter
+from ulimi.training.splitters import BySource, Fold, Splitter, default_splitter
 
 MAX_LANGUAGES = 1000
 _CONFUSED_PAIRS = 5
-_FEWEST_PEOPLE = 300_000  # a smaller population counts as this one in the prior
-_ENOUGH_SPEAKERS = 8
 
 
 def train(
@@ -92,12 +88,12 @@ def fit(
     *,
     seed: int = 0,
     device: str = "cpu",
-    augmenter: Augmenter | None = None,
+    sampler: Sampler | None = None,
 ) -> Trained:
     """Train a pinned recipe's systems on all the clips, and its decision layers on the `splitter`'s held-out ones."""
     indexes = with_speech(indexes)
     languages = _languages(recipe, indexes)
-    data = training_data(recipe, indexes, languages, executor, seed, device, augmenter)
+    data = training_data(recipe, indexes, languages, executor, seed, device, sampler)
     for number, system in enumerate(recipe.systems):
         system.check(learnt_part(recipe, data, number))
     extract_features(recipe, data)
@@ -112,13 +108,15 @@ def fit(
         return Trained(Model(ensemble, summary, seen, notes))
 
     validation = cross_validate(folds, functools.partial(fit_systems, recipe, device))
-    fitted = {stage: _fit_stage(recipe, stage, validation, data) for stage in recipe.all_stages}
+    fitter = DecisionFitter.of(ensemble, data, by_source=isinstance(splitter, BySource))
+    fitted = {stage: fitter.fit(stage, trials, validation.trusted) for stage, trials in validation.trials.items()}
     ensemble = replace(ensemble, decisions={stage: layer for stage, (layer, _) in fitted.items()})
     trials, (_, logs) = validation.trials[len(recipe.systems)], fitted[len(recipe.systems)]
-    summary = _with_errors(summary, trials[trials.whole], logs[trials.whole])
     if isinstance(splitter, BySource):
-        summary = _with_accuracy_by_language(summary, recipe, validation, fitted)
+        summary = _with_figures_on_new_sources(summary, fitter, folds, validation)
         notes.append(f"cross-validated by leaving out each of {len(folds)} sources")
+    else:
+        summary = _with_errors(summary, trials.truth[trials.whole], logs[trials.whole].argmax(axis=1))
     held_out = list(zip(validation.clips, logs[trials.whole], strict=True))
     return Trained(Model(ensemble, summary, seen, notes), held_out)
 
@@ -135,51 +133,29 @@ def fit_systems(recipe: Recipe, device: str, data: TrainingData) -> Ensemble:
     return Ensemble(recipe, tuple(systems), device=device)
 
 
-def _fit_stage(recipe: Recipe, stage: int, validation: Validation, data: TrainingData) -> tuple[DecisionLayer, Floats]:
-    """A stage's decision layer, and the held-out trials' log probabilities."""
-    trials, trusted = validation.trials[stage], validation.trusted
-    if recipe.crops:
-        layer, logs = fit_balanced_decision(trials, trusted, refused=recipe.unknown_rate)
-    else:
-        layer, logs = fit_decision(trials, trusted, backend=recipe.backend, refused=recipe.unknown_rate)
-    if recipe.population_power:
-        log_priors = _log_priors(recipe, learnt_part(recipe, data, len(recipe.systems)))
-        layer, logs = replace(layer, log_priors=log_priors), log_softmax(logs + log_priors)
-    if stage < len(recipe.systems):
-        layer = replace(layer, sure_from=fit_sure_thresholds(logs[trusted], trials.truth[trusted]))
-    return layer, logs
-
-
-def _log_priors(recipe: Recipe, data: TrainingData) -> Floats:
-    """Higher for a widely spoken language, and lower for one whose mean is that of only a few speakers."""
-    populations = (
-        langcodes.get(each).speaking_population() if langcodes.tag_is_valid(each) else 0 for each in data.languages
-    )
-    people = np.log(np.maximum(list(populations), _FEWEST_PEOPLE))
-    speakers = np.where(data.counts() > 0, data.effective_speakers(), _ENOUGH_SPEAKERS)
-    return recipe.population_power * (people - np.median(people)) + np.log(np.minimum(speakers / _ENOUGH_SPEAKERS, 1))
-
-
-def _with_errors(summary: Summary, trials: Trials, logs: Floats) -> Summary:
-    """The summary with the accuracy of these trials, and their commonest confusions."""
-    labels, answers = list(summary.languages), logs.argmax(axis=1)
-    errors = Counter((labels[t], labels[a]) for t, a in zip(trials.truth, answers, strict=True) if t != a)
+def _with_errors(summary: Summary, truth: Ints, answers: Ints) -> Summary:
+    """The summary with the accuracy of these answers, and their commonest confusions."""
+    labels = list(summary.languages)
+    errors = Counter((labels[t], labels[a]) for t, a in zip(truth, answers, strict=True) if t != a)
     confused = [(*pair, count) for pair, count in errors.most_common(_CONFUSED_PAIRS)]
-    return replace(summary, accuracy=float(np.mean(trials.truth == answers)), confused=confused)
+    return replace(summary, accuracy=float(np.mean(truth == answers)), confused=confused)
 
 
-def _with_accuracy_by_language(
-    summary: Summary, recipe: Recipe, validation: Validation, fitted: dict[int, tuple[DecisionLayer, Floats]]
+def _with_figures_on_new_sources(
+    summary: Summary, fitter: DecisionFitter, folds: Sequence[Fold], validation: Validation
 ) -> Summary:
-    """The summary with how often each language's whole trials are named rightly, at each effort."""
-    scored = {}
-    for stage, trials in validation.trials.items():
-        layer, logs = fitted[stage]
-        _, known_log_odds = layer.apply(trials.scores, trials.rejection_features, trials.seconds)
-        scored[stage] = layer, logs[trials.whole], known_log_odds[trials.whole]
-    labels, truths = np.array(list(summary.languages)), np.array([clip.language for clip in validation.clips])
-    right = {
-        effort: labels[cascade_answers([scored[stage] for stage in recipe.stages(effort)])] == truths
-        for effort in get_args(Effort)
-    }
-    return replace(summary, languages=with_accuracy(summary.languages, truths.tolist(), right))
+    """The summary with each language's accuracy at each effort, where no system or layer had met the trial's source."""
+    truths, answers = list[int](), {effort: list[int]() for effort in get_args(Effort)}
+    for fold, layers in fitter.without_each_fold(folds, validation).items():
+        scored = {}
+        for stage, trials in validation.trials.items():
+            own = trials[trials.whole & (trials.fold == fold)]
+            scored[stage] = layers[stage], *layers[stage].apply(own.scores, own.rejection_features, own.seconds)
+        truths += own.truth.tolist()
+        for effort, found in answers.items():
+            found += cascade_answers([scored[stage] for stage in fitter.recipe.stages(effort)]).tolist()
+    if not truths:
+        return summary
+    labels, right = list(summary.languages), {effort: np.equal(found, truths) for effort, found in answers.items()}
+    languages = with_accuracy(summary.languages, [labels[truth] for truth in truths], right)
+    return _with_errors(replace(summary, languages=languages), np.array(truths), np.array(answers["best"]))

@@ -154,7 +154,8 @@ class TrackFrames:
         """FFmpeg seeks in a WAV by the header's byte rate, which is only approximate if the samples are compressed."""
         if self.first is None or not self.codec.startswith("pcm_"):
             return False
-        return 8 * self._packet_bytes * self.first.sample_rate == self.first.samples * (self.stream.bit_rate or 0)
+        bit_rate = self.stream.codec_context.bit_rate or 0
+        return 8 * self._packet_bytes * self.first.sample_rate == self.first.samples * bit_rate
 
     def __iter__(self) -> Iterator[av.AudioFrame]:
         return itertools.chain(self._ahead, self._rest)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ulimi.common.arrays import Floats, Mask
 from ulimi.decision.candidates import Posterior
-from ulimi.encoders.extractors import EmbeddingExtractor
+from ulimi.encoders.extractors import adds_up_over_parts
 from ulimi.features.extractors import FeatureExtractor
 from ulimi.inference.ensemble import Evidence, WindowFeatures, pooled
 from ulimi.inference.recognizer import Recognizer
@@ -16,11 +16,7 @@ _KEPT_SECONDS = 1.8  # of speech; a shorter part has too little context, and is 
 
 
 class GrowingFeatures:
-    """`window_features`, which encodes only the new speech where an encoder allows it.
-
-    The embedding of an encoder with no language head is a mean of frames, so those of a window's parts add up to
-    nearly that of the whole. Whisper's head grows surer as it hears more at once, so it always gets the whole window.
-    """
+    """`window_features`, which encodes only the new speech where an encoder allows it."""
 
     def __init__(self, features: WindowFeatures = window_features) -> None:
         self._features = features
@@ -28,7 +24,7 @@ class GrowingFeatures:
         self._kept: dict[FeatureExtractor, tuple[int, list[Floats]]] = {}  # how many steps, and a row for each part
 
     def __call__(self, extractor: FeatureExtractor, window: Window, device: str) -> Floats:
-        if not isinstance(extractor, EmbeddingExtractor) or extractor.open(device).languages:
+        if not adds_up_over_parts(extractor, device):
             return self._features(extractor, window, device)
         if window.steps[0] != self._start:
             self._start, self._kept = int(window.steps[0]), {}
@@ -82,7 +78,8 @@ class GrowingTurn:
         if self._estimate is None or self.seconds > self.scored_seconds or len(stages) > len(self._stages):
 
             def extract(windows: list[Window]) -> list[Evidence]:
-                return [self._recognizer.ensemble.extract(window, stages, self._features) for window in windows]
+                ensemble, candidates = self._recognizer.ensemble, self._recognizer.candidates
+                return [ensemble.extract(window, stages, self._features, candidates) for window in windows]
 
             self._finished, self._unscored = pooled([*self._finished, *extract(self._unscored)]), []
             self._estimate = self._recognizer.score([*self._finished, *extract(self._builder.rest())])

@@ -19,7 +19,7 @@ from ulimi.decision.candidates import Posterior
 from ulimi.decision.turns import best_states, state_logs
 from ulimi.features.extractors import FeatureExtractor
 from ulimi.inference.ensemble import Evidence
-from ulimi.inference.options import RecognitionOptions
+from ulimi.inference.options import DEFAULT_MIN_PROBABILITY, RecognitionOptions
 from ulimi.inference.recognizer import Recognizer
 from ulimi.inference.recordings.cuts import Cutter
 from ulimi.inference.recordings.talkers import Talkers
@@ -39,6 +39,7 @@ _VOICE_NATS, _FEW_AND_MANY = (290.0, 350.0), (2, 20)
 _UNIT_NATS = 180.0  # the cost of a cut between units of one voice
 _CANDIDATE_NATS = 3.0  # in each unit, for a candidate against the model's other languages
 _SURE_PROBABILITY = 0.9
+_MOST_SKIPPED_SECONDS = 15.0  # of speech, after which the cascade hears a stretch whatever its units say
 
 
 def turns_by_channel(
@@ -137,20 +138,49 @@ class _Search:
         """What a change of language costs at each inner edge."""
         return change_costs(self._recognizer, is_new_voice=np.isin(edges[1:-1], self._voices))
 
-    def _proposed_edges(self) -> Ints:
-        """Wherever a turn might end. A needless cut costs only time, since the stretches are joined again."""
+    @functools.cached_property
+    def _units(self) -> tuple[Ints, Floats]:
+        """The edges of the short units, and the first stage's scores of each, as (units, the model's languages)."""
         units = self._unit_edges(self._voices)
         # A unit is too short to be told from an unknown language, so its states are all the model's own languages.
         evidence = self._evidence(units, self._recognizer.stages[:1])
         logs = np.array([self._recognizer.ensemble.score(unit)[0] for unit in evidence])
         logs[:, self._recognizer.candidates.indices] += _CANDIDATE_NATS
-        states = best_states(logs, self._change_costs(units))
-        return np.union1d(self._voices, units[1:-1][_changes(states)])
+        return units, logs
+
+    def _proposed_edges(self) -> Ints:
+        """Wherever a turn might end. A needless cut costs only time, since the stretches are joined again."""
+        units, logs = self._units
+        return np.union1d(self._voices, units[1:-1][_changes(best_states(logs, self._change_costs(units)))])
+
+    def _stretch_evidence(self, edges: Ints) -> Iterator[list[Evidence]]:
+        """Each stretch's evidence from the cascade.
+
+        Where the units go on in a language that the cascade has just named, the stretch is taken for more of the same.
+        """
+        recognizer, (units, unit_logs) = self._recognizer, self._units
+        may_skip = len(recognizer.stages) > 1 and not self._is_one_window
+        heard, language, skipped_seconds = list[Evidence](), None, 0.0
+        for start, stop in itertools.pairwise(edges):
+            seconds, logs = (
+                self._speech.part(start, stop).seconds,
+                unit_logs[(start <= units[:-1]) & (units[:-1] < stop)],
+            )
+            if may_skip and logs.sum(axis=0).argmax() == language and skipped_seconds < _MOST_SKIPPED_SECONDS:
+                skipped_seconds += seconds
+                scale = seconds / sum(part.seconds for part in heard)
+                yield [part.scaled(scale) for part in heard]
+                continue
+            [heard], skipped_seconds = self._evidence(np.array([start, stop]), recognizer.stages), 0.0
+            posterior = recognizer.score(heard)
+            is_named = posterior.confidence >= DEFAULT_MIN_PROBABILITY
+            language = recognizer.candidates.indices[posterior.logs.argmax()] if is_named else None
+            yield heard
 
     def _joined_stretches(self, edges: Ints) -> tuple[Ints, list[Posterior]]:
         """The edges that remain once neighbours in one language are joined, and the posterior between each two."""
         recognizer = self._recognizer
-        evidence = self._evidence(edges, recognizer.stages)
+        evidence = list(self._stretch_evidence(edges))
         # At first no stretch counts as short, so that several can make up one turn in a language that was left out.
         for is_first in itertools.chain([True], itertools.repeat(False)):
             is_change = _changes(
@@ -164,10 +194,11 @@ class _Search:
         return edges, [recognizer.score(each) for each in evidence]
 
     def _union(self, edges: Ints, stretches: Sequence[list[Evidence]]) -> list[Evidence]:
-        """The evidence of neighbouring stretches. Where their sum is in doubt they are encoded again, as one."""
+        """The evidence of neighbouring stretches. Where it is brief and in doubt, they are encoded again as one."""
         summed = list(itertools.chain(*stretches))
+        is_long = sum(part.seconds for part in summed) > _LONGEST_WINDOW_SECONDS
         is_whole_clip = self._is_one_window and np.array_equal(edges, self._whole)  # which gets the same scores always
-        if len(stretches) == 1 or (_is_sure(self._recognizer.score(summed)) and not is_whole_clip):
+        if len(stretches) == 1 or (not is_whole_clip and (is_long or _is_sure(self._recognizer.score(summed)))):
             return summed
         return self._evidence(edges, self._recognizer.stages)[0]
 
@@ -182,7 +213,7 @@ class _Search:
         stretches = (self._speech.part(start, stop) for start, stop in itertools.pairwise(edges))
         return [
             [
-                ensemble.extract(part, stages, self._remembered)
+                ensemble.extract(part, stages, self._remembered, self._recognizer.candidates, opening_first=True)
                 for part in _parts(stretch, ensemble.recipe.split_seconds)
             ]
             for stretch in stretches

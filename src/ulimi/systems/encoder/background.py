@@ -17,6 +17,7 @@ def background_file(extractor: EmbeddingExtractor) -> Traversable:
     """Where the means that suit an extractor lie, if any ship. Quantising moves them too little to count."""
     is_whisper = bool(extractor.head_languages())
     graph = _MERGING.get(extractor.variant, "") if is_whisper else f"-{extractor.depth}"
+    graph += f"-masked{extractor.masking_db:g}" if extractor.masking_db else ""
     return resources.files("ulimi") / "assets" / "background" / f"{extractor.revision[-12:]}{graph}.safetensors"
 
 

@@ -97,6 +97,13 @@ class EncoderClassifier:
         """`background_map` in the precision that scoring uses."""
         return np.asarray(self.background_map, np.float32)
 
+    def nearness(self) -> Floats:
+        """(languages, languages): the cosine of two languages' directions, or 0 if it is less or one has no data."""
+        offsets = (self.means - self.means[self.trained].mean(axis=0)) * self.trained[:, None]
+        products = offsets @ self.language_map[:, :-1].T * self.trained
+        cosines = products / np.maximum(np.diagonal(products), 1e-9)[:, None]
+        return np.clip((cosines + cosines.T) / 2, 0, 1)
+
     def classes(self) -> Classes:
         """The statistics, with the whole covariance."""
         covariance = np.zeros((len(self.centre),) * 2)

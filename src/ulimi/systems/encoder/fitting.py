@@ -91,14 +91,17 @@ def _moments(head_size: int, sequences: list[Floats]) -> Floats:
 def _gather(system: EncoderSystem, data: TrainingData, centre: Floats, scale: Floats) -> tuple[Classes, Floats]:
     """The statistics of the standardised embeddings, and the head's probabilities summed for each language."""
     head_totals = np.zeros((len(data.languages), len(system.features.head_languages())))
+    sums = np.zeros((len(data.languages), len(centre)))
 
-    def standardised(language: int, embeddings: Embedding) -> tuple[int, Floats]:
-        head_totals[language] += np.exp(embeddings.head_logs).sum(axis=0, dtype=np.float64)
-        return language, (embeddings.vector - centre) / scale
+    def standardised(language: int, embeddings: Embedding, weights: Floats) -> tuple[int, Floats]:
+        vectors = (embeddings.vector - centre) / scale
+        head_totals[language] += weights @ np.exp(embeddings.head_logs)
+        sums[language] += weights @ vectors
+        return language, vectors
 
     found = data.map(functools.partial(_embeddings, head_totals.shape[1]), system.extractor)
-    blocks = (standardised(shard.language, embeddings) for shard, embeddings in found)
-    return Classes.gather(blocks, data.counts(), len(centre)), head_totals
+    blocks = (standardised(shard.language, embeddings, data.weights(shard)) for shard, embeddings in found)
+    return replace(Classes.gather(blocks, data.counts(), len(centre)), sums=sums), head_totals
 
 
 def _build(
