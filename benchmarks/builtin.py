@@ -157,14 +157,14 @@ def naming():
         ("outsiders", model(), clips("outsiders")),
         (f"Left out of the model ({', '.join(LEFT_OUT)})", left_out.without(languages=LEFT_OUT), lacked),
     ]:
-        trials = (rest.evaluate(Corpus(tested), effort=effort).trials for effort in EFFORTS)
+        trials = (rest.evaluate(Corpus(tested), effort=effort, jobs=1).trials for effort in EFFORTS)
         unnamed = (percent([not trial.is_named(rest.recipe.min_probability) for trial in own]) for own in trials)
         yield f"{name}: not named", len(tested), *unnamed
 
 
 def _head_answers(system, tested):
     """What a Whisper's own head says in Ulimi's graph."""
-    with open_executor() as executor:
+    with open_executor(1) as executor:
         indexes = index_clips(tested, model().recipe.speech, executor)
     codes, answers = [base_code(code) for code in system.features.head_languages()], []
     for index in indexes:
@@ -177,7 +177,7 @@ def _head_answers(system, tested):
 def accuracy():
     yield "List", "Clips", *EFFORTS, "Named at normal; of those, right", "Whisper base alone", "Whisper small alone"
     for name in available("vox14-test", "cv21-test"):
-        evaluations = [model().evaluate(CORPUS / f"{name}.tsv", effort=effort) for effort in EFFORTS]
+        evaluations = [model().evaluate(CORPUS / f"{name}.tsv", effort=effort, jobs=1) for effort in EFFORTS]
         tested, normal = [trial.clip for trial in evaluations[0].counted], evaluations[1].figures
         truth = np.array([clip.language for clip in tested])
         heads = [truth == _head_answers(system, tested) for system in model().recipe.systems[:2]]
@@ -202,7 +202,7 @@ def hard_audio():
     corpora = {"Clean": tested} | {name: _copies(name, tested, change) for name, change in changes.items()}
     yield f"Every second clip of vox14-test ({len(tested)})", *EFFORTS[:2]
     for name, corpus in corpora.items():
-        yield name, *(percent(model().evaluate(Corpus(corpus), effort=effort).accuracy) for effort in EFFORTS[:2])
+        yield name, *(percent(model().evaluate(Corpus(corpus), effort=effort, jobs=1).accuracy) for effort in EFFORTS[:2])
 
 
 def languages():

@@ -38,7 +38,7 @@ _LONGEST_STRETCH_STEPS = 300  # 12 s
 _VOICE_NATS, _FEW_AND_MANY = (290.0, 350.0), (2, 20)
 _UNIT_NATS = 180.0  # the cost of a cut between units of one voice
 _CANDIDATE_NATS = 3.0  # in each unit, for a candidate against the model's other languages
-_SURE_PROBABILITY = 0.9
+_SURE_PROBABILITY, _PROBABLE = 0.9, 0.5
 _MOST_SKIPPED_SECONDS = 15.0  # of speech, after which the cascade hears a stretch whatever its units say
 
 
@@ -117,17 +117,27 @@ class _Search:
         return np.unique(np.concatenate(edges))
 
     def _may_change(self) -> bool:
-        """Whether the first stage hears a language for each of two voices, or two in a clip that is in doubt."""
+        """Whether the first stage hears another language in a second voice, or in part of a clip that is in doubt."""
         first_stage = self._recognizer.stages[:1]
         voices = self._voice_edges(self._whole[1])
-        if len(voices) > 2:
-            posteriors = map(self._recognizer.score, self._evidence(voices, first_stage))
-            if len({state_logs(posterior).argmax() for posterior in posteriors}) > 1:
-                return True
+        if len(voices) > 2 and self._holds_another(self._evidence(voices, first_stage)):
+            return True
         if _is_sure(self._whole_posterior):
             return False
         units = self._unit_edges(voices)
-        return bool(_changes(self._states(units, self._evidence(units, first_stage))).any())
+        evidence = self._evidence(units, first_stage)
+        return bool(_changes(self._states(units, evidence)).any()) and self._holds_another(evidence)
+
+    def _holds_another(self, parts: Sequence[list[Evidence]]) -> bool:
+        """Whether the parts differ, and one is probably not in the whole's state.
+
+        Where the first stage knows the language poorly, its guesses differ from part to part, but none is probable.
+        """
+        logs = np.array([state_logs(self._recognizer.score(part)) for part in parts])
+        if len(set(logs.argmax(axis=1))) == 1:
+            return False
+        others = np.delete(logs, state_logs(self._whole_posterior).argmax(), axis=1)
+        return bool(others.max() >= math.log(_PROBABLE))
 
     @functools.cached_property
     def _voices(self) -> Ints:
