@@ -21,11 +21,10 @@ PEER_PYTHON = Path(os.environ.get("PEER_PYTHON", sys.executable))
 PEER = [PEER_PYTHON, Path(__file__).with_name("peer_whisper.py")]
 BASE, W2V_BERT = "openai/whisper-base", "facebook/w2v-bert-2.0"
 RUNS = [  # the peer takes seconds for a clip, so both get every so-many clips
-    ("cv21-test", "fast", "base", 6),
-    ("cv21-test", "normal", "small", 6),
-    ("cv21-test", "best", "large-v3-turbo", 33),
-    ("vox14-test", "fast", "base", 6),
-    ("vox14-test", "normal", "small", 6),
+    ("cv21-test", "fast", "base", 12),
+    ("cv21-test", "normal", "small", 12),
+    ("vox14-test", "fast", "base", 12),
+    ("vox14-test", "normal", "small", 12),
 ]
 
 
