@@ -202,7 +202,10 @@ def hard_audio():
     corpora = {"Clean": tested} | {name: _copies(name, tested, change) for name, change in changes.items()}
     yield f"Every second clip of vox14-test ({len(tested)})", *EFFORTS[:2]
     for name, corpus in corpora.items():
-        yield name, *(percent(model().evaluate(Corpus(corpus), effort=effort, jobs=1).accuracy) for effort in EFFORTS[:2])
+        yield (
+            name,
+            *(percent(model().evaluate(Corpus(corpus), effort=effort, jobs=1).accuracy) for effort in EFFORTS[:2]),
+        )
 
 
 def languages():

@@ -21,6 +21,7 @@ from ulimi.systems.encoder.trained import TrainedEncoder
 from ulimi.vad.windows import Window
 
 WindowFeatures = Callable[[FeatureExtractor, Window, str], Floats]
+_SURE_BY_PRIORS = 0.98  # the probability that an answer needs if the priors gave it most of that
 _LEAST_REST_SECONDS = 1.5  # of speech after a window's opening; less is not worth leaving for later
 
 
@@ -172,7 +173,11 @@ class Ensemble:
     def _is_sure(self, evidence: Evidence, candidates: Candidates | None) -> bool:
         logs, known_log_odds = self.score_trials([evidence])
         if candidates:
-            logs, known_log_odds = candidates.reweighted(logs, known_log_odds)
+            [heard], (logs, known_log_odds) = logs, candidates.reweighted(logs, known_log_odds)
+            # The thresholds were fitted with no priors, which can make a candidate of speech in another language.
+            best = np.exp(logs.max())
+            if best < _SURE_BY_PRIORS and np.exp(heard[logs.argmax()]) < best / 2:
+                return False
         return bool(self._last_layer(evidence.stage).is_sure(logs, known_log_odds)[0])
 
     def _last_layer(self, stage: int) -> DecisionLayer:

@@ -117,10 +117,13 @@ class _Search:
         return np.unique(np.concatenate(edges))
 
     def _may_change(self) -> bool:
-        """Whether the first stage hears another language in a second voice, or in part of a clip that is in doubt."""
+        """Whether another language is heard in a second voice, in half of a long clip, or in part of a doubtful one."""
         first_stage = self._recognizer.stages[:1]
         voices = self._voice_edges(self._whole[1])
         if len(voices) > 2 and self._holds_another(self._evidence(voices, first_stage)):
+            return True
+        [halves] = self._evidence(self._whole, self._recognizer.stages)
+        if self._holds_another([[half] for half in halves]):
             return True
         if _is_sure(self._whole_posterior):
             return False
