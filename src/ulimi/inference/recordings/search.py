@@ -103,8 +103,12 @@ class _Search:
         return Cutter(self._speech)
 
     @functools.cached_property
+    def _whole_evidence(self) -> list[Evidence]:
+        return self._evidence(self._whole, self._recognizer.stages)[0]
+
+    @functools.cached_property
     def _whole_posterior(self) -> Posterior:
-        return self._recognizer.score(self._evidence(self._whole, self._recognizer.stages)[0])
+        return self._recognizer.score(self._whole_evidence)
 
     def _voice_edges(self, longest: int) -> Ints:
         cut_nats = float(np.interp(len(self._recognizer.labels), _FEW_AND_MANY, _VOICE_NATS))
@@ -122,8 +126,7 @@ class _Search:
         voices = self._voice_edges(self._whole[1])
         if len(voices) > 2 and self._holds_another(self._evidence(voices, first_stage)):
             return True
-        [halves] = self._evidence(self._whole, self._recognizer.stages)
-        if self._holds_another([[half] for half in halves]):
+        if self._holds_another([[half] for half in self._whole_evidence]):
             return True
         if _is_sure(self._whole_posterior):
             return False
@@ -136,6 +139,8 @@ class _Search:
 
         Where the first stage knows the language poorly, its guesses differ from part to part, but none is probable.
         """
+        if len(parts) == 1:
+            return False
         logs = np.array([state_logs(self._recognizer.score(part)) for part in parts])
         if len(set(logs.argmax(axis=1))) == 1:
             return False
